@@ -1,0 +1,61 @@
+"""Add up weighted sparse rows: the inner loop of both similarity and scoring."""
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from recsys_spark.kernels.jit import Array, kernel
+
+LINE = 16  # 32-bit entries in a cache line
+AHEAD = 512  # past this many entries of a row, the processor's own prefetcher has caught on
+
+
+@intrinsic
+def prefetch(typing_context: Any, array: Any, index: Any) -> Any:
+    """Start loading `array[index]` into the cache."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+        address = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
+        flag = ir.IntType(32)
+        shape = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, flag, flag, flag])
+        function = builder.module.declare_intrinsic("llvm.prefetch", [cgutils.voidptr_t], shape)
+        builder.call(function, [address, flag(0), flag(3), flag(1)])
+
+    return types.void(array, index), generate
+
+
+@kernel
+def add_rows(
+    totals: Array,
+    starts: Array,
+    columns: Array,
+    values: Array | None,
+    rows: Array,
+    weights: Array | None,
+    first: int,
+    last: int,
+) -> int:
+    """totals += Σ weights[e] × row rows[e], for e from `first` to `last`. Returns the terms added.
+
+    The rows lie far apart in memory. Fetching the next while adding this one doubles the speed.
+    """
+    work, final = 0, len(rows) - 1
+    for entry in range(first, last):
+        prefetch(starts, np.int64(rows[min(entry + 6, final)]))
+        upcoming = rows[min(entry + 2, final)]
+        ahead = starts[upcoming]
+        for line in range(ahead, min(starts[upcoming + 1], ahead + AHEAD), LINE):
+            prefetch(columns, line)
+            if values is not None:
+                prefetch(values, line)
+        weight = np.float32(1) if weights is None else weights[entry]
+        begin, end = starts[rows[entry]], starts[rows[entry] + 1]
+        for link in range(np.uint64(begin), np.uint64(end)):
+            totals[columns[link]] += weight if values is None else weight * values[link]
+        work += end - begin
+    return work

@@ -1,0 +1,238 @@
+"""DataFrames whose rows are a few large packed records, and the ways to work on them.
+
+Spark plans, moves and retries these rows. Python functions do the arithmetic inside them.
+"""
+
+from __future__ import annotations
+
+import pickle
+import uuid
+import weakref
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import reduce
+from operator import add
+from typing import Any, Generic, NamedTuple, TypeVar
+
+import numpy as np
+import pyarrow as pa
+from pyspark import StorageLevel, TaskContext
+from pyspark.sql import DataFrame
+from pyspark.sql.types import BinaryType, LongType, StructField, StructType
+
+from recsys_spark.spark.packing import pack, unpack
+from recsys_spark.spark.placement import placed, slots
+
+Record = TypeVar("Record")
+Other = TypeVar("Other")
+
+SCHEMA = StructType(
+    [
+        StructField("key", LongType()),
+        StructField("payload", BinaryType()),
+        StructField("note", BinaryType()),
+    ]
+)
+# The most notes that one task or the driver adds up, and the most bytes of them.
+FAN_IN = 16
+FAN_IN_BYTES = 256 << 20
+
+
+class Keyed(NamedTuple):
+    """A record with the key that routes it, and a summary that `Packed.total` adds up."""
+
+    key: int
+    record: Any
+    note: Any = None
+
+
+class Inbox(Generic[Record]):
+    """The records that a task received. Each is unpacked when read, and read once."""
+
+    def __init__(self, kind: type[Record]) -> None:
+        self.kind = kind
+        self.payloads: list[tuple[int, pa.Buffer]] = []
+
+    def __len__(self) -> int:
+        return len(self.payloads)
+
+    def __iter__(self) -> Iterator[Record]:
+        """In order of key, so that no result depends on the order of arrival."""
+        self.payloads.sort(key=lambda entry: -entry[0])
+        while self.payloads:
+            yield unpack(self.kind, self.payloads.pop()[1])
+
+
+@dataclass(frozen=True)
+class Step(Generic[Other]):
+    """What a task's function yields: keyed records of one kind, notes alone, or plain rows."""
+
+    kind: type[Other] | None = None
+    schema: StructType = field(default_factory=lambda: SCHEMA)
+
+    def run(self, frame: DataFrame, work: Callable[[Iterator[Any]], Iterable[Any]]) -> DataFrame:
+        plain = self.schema != SCHEMA
+
+        def task(batches: Any) -> Iterator[pa.RecordBatch]:
+            for result in work(batches):
+                yield result if plain else _as_row(result)
+
+        # Spark shares one cache among equal plans, and freeing either would free both.
+        task.__doc__ = uuid.uuid4().hex
+        return frame.mapInArrow(task, self.schema)
+
+
+class Packed(Generic[Record]):
+    """A DataFrame of (key, payload, note). Its cache lasts as long as this object."""
+
+    def __init__(self, frame: DataFrame, kind: type[Record], partitions: int) -> None:
+        self.frame, self.kind, self.partitions = frame, kind, partitions
+
+    def cached(self) -> Packed[Record]:
+        self.frame.persist(StorageLevel.MEMORY_AND_DISK)
+        weakref.finalize(self, _release, self.frame).atexit = False
+        return self
+
+    def stream(
+        self, work: Callable[[Iterator[Record]], Iterable[Any]], step: Step[Any]
+    ) -> DataFrame:
+        """Run `work` once a partition, on its records one after another."""
+        kind = self.kind
+
+        def task(batches: Iterator[pa.RecordBatch]) -> Iterable[Any]:
+            return work(unpack(kind, row[0]) for row in _rows(batches, "payload"))
+
+        return step.run(self.frame.select("payload").where("payload is not null"), task)
+
+    def map(self, work: Callable[[Record], Iterable[Keyed]], kind: type[Other]) -> Packed[Other]:
+        def each(records: Iterator[Record]) -> Iterator[Keyed]:
+            for record in records:
+                yield from work(record)
+
+        return Packed(self.stream(each, Step(kind)), kind, self.partitions)
+
+    def group(
+        self, partitions: int, work: Callable[[int, Inbox[Record]], Iterable[Keyed]], kind: type[Other]
+    ) -> Packed[Other]:
+        """Shuffle by key, and run `work` on each key's records."""
+        own = self.kind
+
+        def task(batches: Iterator[pa.RecordBatch]) -> Iterator[Keyed]:
+            inboxes: dict[int, Inbox[Record]] = defaultdict(lambda: Inbox(own))
+            for key, payload in _rows(batches, "key", "payload"):
+                inboxes[key].payloads.append((key, payload))
+            for key in sorted(inboxes):
+                yield from work(key, inboxes[key])
+
+        shuffled = placed(self.frame.select("key", "payload"), "key", partitions)
+        return Packed(Step(kind).run(shuffled, task), kind, partitions)
+
+    def total(self, size: int = 0) -> Any:
+        """The sum of the rows' notes, or None. `size` is about the bytes in one note."""
+        notes, count = self.frame.select("key", "note").where("note is not null"), self.partitions
+        fan_in = max(2, min(FAN_IN, FAN_IN_BYTES // (size + 1)))
+        while count > fan_in:
+            count = -(-count // fan_in)
+            notes = Step[Any]().run(placed(notes, "key", count), _add_notes(count))
+        return _sum_in_order([(row.key, row.note) for row in notes.collect()])
+
+    def sum(self, work: Callable[[Record], Any], size: int = 0) -> Any:
+        """Σ work(record), added in an order that does not vary from run to run."""
+
+        def task(records: Iterator[Record]) -> Iterator[Keyed]:
+            total = None
+            for record in records:
+                total = work(record) if total is None else total + work(record)
+            context = TaskContext.get()
+            yield Keyed(context.partitionId() if context else 0, None, total)
+
+        return Packed(self.stream(task, Step()), self.kind, self.partitions).total(size)
+
+
+class Side(NamedTuple):
+    """Records to bring to tiles: those whose key is r modulo len(routes) go to routes[r]."""
+
+    table: Packed[Any]
+    routes: Sequence[Sequence[int]]
+
+
+def join_tiles(
+    sides: Sequence[Side], work: Callable[..., Iterable[Any]], step: Step[Any]
+) -> DataFrame:
+    """Join records to the tiles that need them, and run work(tile, *inboxes), a task a tile."""
+    pairs = [
+        (side, route, tile)
+        for side, (_, routes) in enumerate(sides)
+        for route, tiles in enumerate(routes)
+        for tile in tiles
+    ]
+    count = 1 + max(tile for _, _, tile in pairs)
+    listed = ",".join(f"({side},{route}L,{tile},{slots(count)[tile]})" for side, route, tile in pairs)
+    spark = sides[0].table.frame.sparkSession
+    plan = spark.sql(f"select * from values {listed} as plan(side, route, tile, slot)")
+    records = reduce(
+        DataFrame.union,
+        [
+            table.frame.selectExpr(
+                f"{side} as side", f"pmod(key, {len(routes)}) as route", "key", "payload"
+            )
+            for side, (table, routes) in enumerate(sides)
+        ],
+    )
+    tiles = records.join(plan.hint("broadcast"), ["side", "route"]).repartition(count, "slot")
+    kinds = [side.table.kind for side in sides]
+
+    def task(batches: Iterator[pa.RecordBatch]) -> Iterator[Any]:
+        inboxes: dict[int, list[Inbox[Any]]] = defaultdict(lambda: [Inbox(k) for k in kinds])
+        for tile, side, key, payload in _rows(batches, "tile", "side", "key", "payload"):
+            if payload is not None:
+                inboxes[tile][side].payloads.append((key, payload))
+        for tile in sorted(inboxes):
+            yield from work(tile, *inboxes[tile])
+
+    return step.run(tiles, task)
+
+
+def _rows(batches: Iterator[pa.RecordBatch], *names: str) -> Iterator[list[Any]]:
+    for batch in batches:
+        for cells in zip(*(batch[name] for name in names), strict=True):
+            yield [
+                cell.as_buffer() if isinstance(cell, pa.BinaryScalar) else cell.as_py()
+                for cell in cells
+            ]
+
+
+def _as_row(result: Keyed) -> pa.RecordBatch:
+    payload = None if result.record is None else pack(result.record)
+    note = None if result.note is None else pickle.dumps(result.note)
+    cells = [pa.array([result.key], pa.int64()), _as_cell(payload), _as_cell(note)]
+    return pa.record_batch(cells, names=SCHEMA.names)
+
+
+def _as_cell(data: Any) -> pa.Array:
+    if data is None:
+        return pa.nulls(1, pa.binary())
+    ends = pa.py_buffer(np.array([0, len(data)], np.int32))
+    return pa.Array.from_buffers(pa.binary(), 1, [None, ends, pa.py_buffer(data)])
+
+
+def _add_notes(count: int) -> Callable[[Iterator[pa.RecordBatch]], Iterator[Keyed]]:
+    def task(batches: Iterator[pa.RecordBatch]) -> Iterator[Keyed]:
+        notes = [(key, note) for key, note in _rows(batches, "key", "note") if note is not None]
+        if notes:
+            yield Keyed(notes[0][0] % count, None, _sum_in_order(notes))
+
+    return task
+
+
+def _sum_in_order(notes: list[tuple[int, Any]]) -> Any:
+    notes.sort(key=lambda entry: entry[0])
+    return reduce(add, (pickle.loads(note) for _, note in notes)) if notes else None
+
+
+def _release(frame: DataFrame) -> None:
+    # The session may have been stopped, and then there is nothing left to free.
+    with suppress(Exception):
+        frame.unpersist()
