@@ -1,5 +1,7 @@
 """The errors that the library raises. Each message names the cause and the remedy."""
 
+from typing import Any
+
 
 class RecsysError(Exception):
     """Something that the user can mend. The command exits with `exit_status`."""
@@ -27,3 +29,7 @@ class RunHeldError(RecsysError):
     """The run is complete, but a check kept it from being published."""
 
     exit_status = 3
+
+    def __init__(self, message: str, manifest: dict[str, Any] | None = None) -> None:
+        super().__init__(message)
+        self.manifest = manifest

@@ -3,7 +3,7 @@
 import re
 from datetime import UTC, date, datetime
 from difflib import get_close_matches
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar, cast, get_origin
 
 from pydantic import (
     AfterValidator,
@@ -31,6 +31,9 @@ class Options(BaseModel):
         coerce_numbers_to_str=True,
         defer_build=True,
     )
+
+
+Group = TypeVar("Group", bound=Options)
 
 
 def seconds_in(duration: str) -> float:
@@ -76,17 +79,44 @@ PositiveShare = Annotated[float, Field(gt=0, le=1)]
 
 
 def nearest_hint(name: str, known: list[str]) -> str:
-    close = get_close_matches(name.lower(), known, n=1, cutoff=0.5)
+    last = name.lower().rsplit(".", 1)[-1]
+    misplaced = [key for key in known if key.rsplit(".", 1)[-1] == last]
+    close = get_close_matches(name.lower(), misplaced or known, n=1, cutoff=0 if misplaced else 0.5)
     return f"Did you mean {close[0]}?" if close else f"Choose from {', '.join(known)}."
 
 
-def explained(error: ValidationError, section: str, known: list[str]) -> SettingsError:
+def checked(kind: type[Group], section: str, values: dict[str, Any]) -> Group:
+    try:
+        return kind(**values)
+    except ValidationError as error:
+        raise explained(error, section, keys_of(kind, section)) from None
+
+
+def keys_of(kind: type[BaseModel], section: str) -> list[str]:
+    keys = []
+    for name, field in kind.model_fields.items():
+        key, inner = f"{section}.{name}".lstrip("."), field.annotation
+        nested = (
+            isinstance(inner, type) and get_origin(inner) is None and issubclass(inner, Options)
+        )
+        keys += keys_of(cast(type[Options], inner), key) if nested else [key]
+    return keys
+
+
+def explained(
+    error: ValidationError, section: str, known: list[str], owner: str = ""
+) -> SettingsError:
     """Word pydantic's first complaint for someone who typed the settings."""
     fault = error.errors()[0]
     key = ".".join(str(part) for part in (section, *fault["loc"]) if part != "")
     if fault["type"] == "extra_forbidden":
-        return SettingsError(f"{key} is not a setting. {nearest_hint(key, known)}")
+        if isinstance(fault["input"], dict) and fault["input"]:
+            key += f".{next(iter(fault['input']))}"
+        whose = f" of {owner}" if owner else ""
+        return SettingsError(f"{key} is not a setting{whose}. {nearest_hint(key, known)}")
     reason = fault["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+    if fault["type"] == "model_type":
+        reason = f"it is a section, with keys such as {next(k for k in known if k.startswith(key))}"
     if not fault["loc"] or isinstance(fault["input"], dict):
         return SettingsError(f"{key}: {reason}." if key else f"{reason}.")
     return SettingsError(f"{key} cannot be {fault['input']!r}: {reason}.")

@@ -105,9 +105,13 @@ def _parse(text: str, dialect: Dialect, wanted: list[int]) -> pa.Table | None:
     table = csv.read_csv(
         pa.py_buffer(data),
         csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data) + 1),
-        csv.ParseOptions(delimiter, newlines_in_values=True, invalid_row_handler=note_ragged),
+        csv.ParseOptions(
+            delimiter=delimiter, newlines_in_values=True, invalid_row_handler=note_ragged
+        ),
         csv.ConvertOptions(
-            column_types=dict.fromkeys(chosen, pa.string()), include_columns=chosen, check_utf8=False
+            column_types=dict.fromkeys(chosen, pa.string()),
+            include_columns=chosen,
+            check_utf8=False,
         ),
     )
     if not len(table) or table[0][-1].as_py() != END_MARK:

@@ -65,8 +65,7 @@ def encoding_complaint(error: UnicodeError, encoding: str) -> str:
     if isinstance(error, UnicodeDecodeError):
         near = f" near {bytes(error.object[max(0, error.start - 20) : error.end + 10])!r}"
     return (
-        f"is not {encoding} text{near}. Name its encoding, as in "
-        "--set input.encoding=windows-1252"
+        f"is not {encoding} text{near}. Name its encoding, as in --set input.encoding=windows-1252"
     )
 
 
@@ -166,7 +165,9 @@ def _find_header(
         return (0, [], list(expected.roles)) if at is None else (at + 1, rows[at], rows[at])
     width = Counter(len(row) for row in reversed(rows)).most_common(1)[0][0]
     least = max(2, width // 2 + 1) if settings.layout == "wide" else 2
-    top = next((n for n, row in enumerate(rows) if len(row) >= width - 1 and filled(row) >= least), 0)
+    top = next(
+        (n for n, row in enumerate(rows) if len(row) >= width - 1 and filled(row) >= least), 0
+    )
     at = next((at for at, row in enumerate(rows[:50]) if expected.is_header(row)), None)
     if at is None and settings.columns:
         names = settings.columns[:width] if expected.side else settings.columns

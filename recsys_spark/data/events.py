@@ -17,6 +17,7 @@ from recsys_spark.data.settings import InputSettings
 from recsys_spark.errors import InputError
 from recsys_spark.kernels.hashing import hash_ids
 from recsys_spark.kernels.jit import Array
+from recsys_spark.kernels.loops import recoded
 from recsys_spark.spark.packing import narrowed
 
 LONGEST_ID = 4096
@@ -72,9 +73,8 @@ class Events:
 
 
 def _used(codes: Array, size: int) -> tuple[Array, Array]:
-    present = np.zeros(size, bool)
-    present[codes] = True
-    return np.flatnonzero(present), narrowed(np.cumsum(present) - present)[codes]
+    distinct, places = recoded(codes.astype(np.uint32, copy=False), size)
+    return distinct, narrowed(places)
 
 
 def _encoded(column: pa.ChunkedArray) -> tuple[pa.Array, Array]:
@@ -139,7 +139,9 @@ class Cleaner:
             factors.append(values.event_weights(parts["event"], name, self.event_weights))
         return {"value": np.prod(factors, axis=0)} if factors else {}
 
-    def _melted(self, users: pa.Array, cells: list[pa.Array], counts: Counter[str]) -> dict[str, Any]:
+    def _melted(
+        self, users: pa.Array, cells: list[pa.Array], counts: Counter[str]
+    ) -> dict[str, Any]:
         try:
             grid = self._numbers(_as_digits(pa.concat_arrays(cells)), "")
         except (InputError, pa.ArrowInvalid):  # mixed types, or a bad value whose column we want

@@ -45,7 +45,9 @@ def converted(ids: pa.Array, kind: pa.DataType) -> pa.Array:
         texts = pc.if_else(pc.match_substring_regex(texts, r"^-?(0|[1-9]\d{0,36})$"), texts, None)
         wide, limits = texts.cast(pa.decimal128(38)), np.iinfo(kind.to_pandas_dtype())
         low, high = (pa.scalar(int(limit)).cast(wide.type) for limit in (limits.min, limits.max))
-        texts = pc.if_else(pc.and_(pc.greater_equal(wide, low), pc.less_equal(wide, high)), texts, None)
+        texts = pc.if_else(
+            pc.and_(pc.greater_equal(wide, low), pc.less_equal(wide, high)), texts, None
+        )
     try:
         return texts.cast(kind)
     except pa.ArrowException as error:
@@ -56,10 +58,12 @@ def sample_of(ids: pa.Array) -> str:
     return ", ".join(repr(value) for value in ids[:3].to_pylist()) or "none"
 
 
-def no_match_report(name: str, ids: pa.Array, role: str, known: pa.Array) -> str:
+def no_match_report(
+    name: str, ids: pa.Array, role: str, known: pa.Array, whole: str = "input"
+) -> str:
     return (
-        f"No {role} of {name} is in the input. Its ids look like {sample_of(ids)}, "
-        f"and the input's like {sample_of(known)}."
+        f"No {role} of {name} is in the {whole}. Its ids look like {sample_of(ids)}, "
+        f"and the {whole}'s like {sample_of(known)}."
     )
 
 
@@ -67,7 +71,7 @@ def collect_ids(frame: DataFrame) -> pa.Array:
     """The first column of a table of items. Lists of users stay on the executors."""
     rows = frame.collect()
     for row in rows:
-        if "problem" in frame.columns and row["problem"]:
+        if row["problem"]:
             raise InputError(row["problem"])
     kind = arrow_type(frame.schema[0].dataType)
     return pa.array([row[0] for row in rows if row[0] not in (None, "")], kind)

@@ -17,8 +17,9 @@ def plan_reading(
     settings: InputSettings,
     signals: SignalSettings,
     time_for: str | None = None,
+    every_row_timed: bool = True,
 ) -> Cleaner:
-    """`time_for` names the setting, if any, that cannot work without a time on every row."""
+    """`time_for` names the setting, if any, that cannot work without a time column."""
     if settings.layout == "wide" and role == Role.HISTORY:
         if time_for or signals.events:
             needing = time_for or "signals.events"
@@ -63,7 +64,7 @@ def plan_reading(
     for name, uses in Counter(columns.values()).items():
         if uses > 1:
             raise InputError(f"Column {name} of {table.name} has two roles. Name another for one.")
-    timed = bool(time_for) and role == Role.HISTORY
+    timed = bool(time_for) and every_row_timed and role == Role.HISTORY
     return Cleaner(role, columns, [], settings, signals.events, timed, table.semicolons)
 
 

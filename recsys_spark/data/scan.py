@@ -20,7 +20,7 @@ from recsys_spark.data.table import Table
 from recsys_spark.errors import InputError
 from recsys_spark.kernels.hashing import mixed
 from recsys_spark.kernels.jit import Array
-from recsys_spark.spark.packed import Keyed, Packed, Step
+from recsys_spark.spark.packed import Keyed, Packed, Step, total_of
 from recsys_spark.spark.resources import Resources
 
 CHUNK_ROWS = 1 << 21
@@ -37,6 +37,7 @@ class ScanReport:
     # The times of the rows with the smallest hashes: the same sample in any order of rows.
     time_hashes: Array = field(default_factory=lambda: np.zeros(0, np.uint64))
     times: Array = field(default_factory=lambda: np.zeros(0))
+    examples: dict[str, pa.Array] = field(default_factory=dict)  # a few users and items
 
     def __add__(self, other: ScanReport) -> ScanReport:
         hashes = np.concatenate([self.time_hashes, other.time_hashes])
@@ -47,6 +48,7 @@ class ScanReport:
             max(self.last_time, other.last_time),
             hashes[kept],
             np.concatenate([self.times, other.times])[kept],
+            self.examples or other.examples,
         )
 
     @property
@@ -91,13 +93,15 @@ def scan(table: Table, cleaner: Cleaner, resources: Resources) -> Scanned:
     for careful in (False, True):
         with blaming(table.name):
             frames = [
-                Step(Events).run(part.frame, partial(_chunks, part.decode, cleaner, table.name, rows))
+                Step(Events).run(
+                    part.frame, partial(_chunks, part.decode, cleaner, table.name, rows)
+                )
                 for part in table.scans(cleaner.names, where, careful)
             ]
             if not frames:
                 raise InputError(f"{table.name} is empty. Point the job at a table with rows.")
             chunks = Packed(reduce(DataFrame.union, frames), Events, resources.cores).cached()
-            report: ScanReport = chunks.total() or ScanReport()
+            report: ScanReport = total_of(chunks.frame, chunks.partitions) or ScanReport()
         if not report.problem:
             break
     else:
@@ -120,7 +124,9 @@ def scan(table: Table, cleaner: Cleaner, resources: Resources) -> Scanned:
 def _why_empty(scanned: Scanned, where: str | None) -> str:
     reasons = ", ".join(f"{n:,} with {why}" for why, n in scanned.report.dropped.items())
     if reasons:
-        return f"{scanned.name} has no usable rows ({reasons}). Check the columns {scanned.columns}."
+        return (
+            f"{scanned.name} has no usable rows ({reasons}). Check the columns {scanned.columns}."
+        )
     cause = "that meet input.where. Loosen it" if where else "with an interaction. Check the export"
     return f"{scanned.name} has no rows {cause}."
 
@@ -135,8 +141,10 @@ def _chunks(
         nonlocal report
         events = Events.of(cleaner.role, pa.concat_tables(pending))
         pending.clear()
-        counts.update(kept=len(events), users=len(events.users))
+        counts.update(kept=len(events))
+        examples = {"user": events.users, "item": events.items}
         report += _times_of(events, sample=cleaner.needs_time)
+        report += ScanReport(examples={k: pa.concat_arrays([v[:3]]) for k, v in examples.items()})
         return Keyed(0, events)
 
     step = max(1, rows // max(1, len(cleaner.cell_columns)))
@@ -155,8 +163,6 @@ def _chunks(
     except InputError as error:
         # As a result and not as an exception, which Spark would retry and bury in a stack trace.
         report = replace(report, problem=str(error))
-        for _ in batches:
-            pass
     yield Keyed(0, None, report + ScanReport(counts))
 
 

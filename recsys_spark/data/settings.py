@@ -1,9 +1,9 @@
-"""How to read the input, and what its rows are worth."""
+"""How to read the input, what its rows are worth, and what lists to make of them."""
 
 import codecs
 from typing import Literal
 
-from pydantic import NonNegativeFloat, PositiveInt, field_validator
+from pydantic import Field, NonNegativeFloat, PositiveInt, field_validator
 
 from recsys_spark.options import Duration, Moment, Names, Options, Share
 
@@ -29,6 +29,7 @@ class InputSettings(Options):
     min_rating: float | None = None
     as_of: Moment | None = None
     titles: str | None = None
+    title: str | None = None
 
     @field_validator("encoding")
     @classmethod
@@ -64,3 +65,19 @@ class SignalSettings(Options):
     @property
     def needs_time(self) -> bool:
         return bool(self.half_life or self.window)
+
+
+class ListSettings(Options):
+    """What a user's list looks like."""
+
+    top_n: PositiveInt = 10
+    similar_n: PositiveInt = 20
+    fallback: Literal["popular", "none"] = "popular"
+    allow_seen: bool = False
+    reasons: int = Field(0, ge=0, le=20)
+    layout: Literal["rows", "array"] = "rows"
+
+    @field_validator("reasons", mode="before")
+    @classmethod
+    def _three_if_true(cls, reasons: object) -> object:
+        return 3 if reasons is True else reasons

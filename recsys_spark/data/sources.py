@@ -43,7 +43,9 @@ def blaming(name: str) -> Iterator[None]:
         elif re.search("CAST_INVALID_INPUT|DIVIDE_BY_ZERO", text):
             remedy = "Check input.where"
         reason = java_reason(error).split(" SQLSTATE")[0][:400].rstrip(".")
-        raise InputError(f"{file[1] if file else name} cannot be read: {reason}. {remedy}.") from None
+        raise InputError(
+            f"{file[1] if file else name} cannot be read: {reason}. {remedy}."
+        ) from None
 
 
 def open_table(spark: SparkSession, path: str, expected: Expectation) -> Table:

@@ -56,7 +56,9 @@ class Scan:
                 cells = [*[pa.nulls(1, pa.string())] * (width + 1), pa.array([str(error)])]
                 yield pa.record_batch(cells, names=names)
 
-        return self.frame.mapInArrow(task, StructType([StructField(n, StringType()) for n in names]))
+        return self.frame.mapInArrow(
+            task, StructType([StructField(n, StringType()) for n in names])
+        )
 
 
 class Table(ABC):
@@ -75,10 +77,10 @@ class Table(ABC):
         """Some of a column's first values, where they are known without a Spark job."""
         return []
 
-    def frame(self, columns: list[str]) -> DataFrame:
-        """The columns as c0, c1, …, with `problem`. For small side tables."""
+    def frame(self, columns: list[str]) -> DataFrame | None:
+        """The columns as c0, c1, …, with `problem`, or None for an empty file. For side tables."""
         frames = [scan.as_text(len(columns)) for scan in self.scans(columns, None, careful=True)]
-        return reduce(DataFrame.union, frames)
+        return reduce(DataFrame.union, frames).drop("file") if frames else None
 
 
 class FrameTable(Table):

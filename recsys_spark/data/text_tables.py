@@ -41,7 +41,12 @@ class DelimitedTable(TextTable):
     """Each file is read by its own header, so the order of columns may differ between files."""
 
     def __init__(
-        self, spark: SparkSession, files: Files, name: str, found: list[Entry], expected: Expectation
+        self,
+        spark: SparkSession,
+        files: Files,
+        name: str,
+        found: list[Entry],
+        expected: Expectation,
     ) -> None:
         self.spark, self.name = spark, name
         self.groups: dict[Dialect, list[Entry]] = defaultdict(list)
@@ -95,7 +100,9 @@ class DelimitedTable(TextTable):
 class JsonTable(TextTable):
     """One object a line, or one array of objects a file. The first rows give the columns."""
 
-    def __init__(self, spark: SparkSession, name: str, found: list[Entry], text: str, encoding: str):
+    def __init__(
+        self, spark: SparkSession, name: str, found: list[Entry], text: str, encoding: str
+    ):
         self.spark, self.name, self.encoding = spark, name, encoding
         self.paths = [unglobbed(entry.path) for entry in found]
         self.is_array = text.lstrip().startswith("[")
@@ -123,7 +130,9 @@ class JsonTable(TextTable):
         options = {"columnNameOfCorruptRecord": "_unparsed", "multiLine": str(self.is_array)}
         if self.encoding != "utf-8":
             if self.encoding not in ("iso8859-1", "ascii") and not self.is_array:
-                raise InputError(f"{self.name}: JSON Lines must be UTF-8. Save it in that encoding.")
+                raise InputError(
+                    f"{self.name}: JSON Lines must be UTF-8. Save it in that encoding."
+                )
             options["encoding"] = self.encoding
         schema = StructType([StructField(name, StringType()) for name in fields])
         frame = self.spark.read.schema(schema).options(**options).json(self.paths)

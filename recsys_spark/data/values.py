@@ -94,7 +94,9 @@ def _parse_times(texts: pa.Array, name: str, time_format: str | None) -> Array:
     except ValueError as error:
         raise InputError(f"input.time_format is not a strftime format: {error}") from None
     if not time_format and np.isnan(times[known]).any():
-        parts = pc.extract_regex(texts.drop_null(), r"^(?P<a>\d\d?)(?P<mark>[-/.])(?P<b>\d\d?)[-/.]")
+        parts = pc.extract_regex(
+            texts.drop_null(), r"^(?P<a>\d\d?)(?P<mark>[-/.])(?P<b>\d\d?)[-/.]"
+        )
         parts = parts.drop_null()
         first, second = (np.asarray(parts.field(part).cast(pa.int8())) for part in "ab")
         dotted = pc.all(pc.equal(parts.field("mark"), ".")).as_py()

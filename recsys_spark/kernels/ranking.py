@@ -9,7 +9,8 @@ import numpy as np
 
 from recsys_spark.kernels.accumulate import add_rows
 from recsys_spark.kernels.jit import Array, kernel
-from recsys_spark.kernels.sparse import Rows, span
+from recsys_spark.kernels.loops import span
+from recsys_spark.kernels.sparse import Rows
 from recsys_spark.kernels.topk import STRIDE, key_of, new_buffer, select, write_best
 
 LOWEST = float(np.finfo(np.float32).min)

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from recsys_spark.kernels.accumulate import add_rows
 from recsys_spark.kernels.jit import Array, inlined, kernel
-from recsys_spark.kernels.sparse import Rows, index_type, offsets, span
+from recsys_spark.kernels.loops import span
+from recsys_spark.kernels.sparse import Rows, index_type, offsets
 from recsys_spark.kernels.topk import STRIDE, key_of, new_buffer, select, write_best
 
 PRODUCT, JACCARD, LIKELIHOOD = range(3)
@@ -50,6 +51,12 @@ class Tile:
     selves: Array  # each target's own column among the candidates, or -1
     measure: Measure
 
+    def part(self, first: int, last: int) -> Tile:
+        """Some of the targets, against the same candidates."""
+        squares, selves = self.target_squares[first:last], self.selves[first:last]
+        targets = self.targets.slice(first, last)
+        return replace(self, targets=targets, target_squares=squares, selves=selves)
+
     def nearest(self, k: int) -> Rows:
         """Each target's k most similar candidates with a positive similarity, best first."""
         k = max(1, min(k, self.candidates.width))
@@ -85,6 +92,14 @@ class Tile:
         chosen = Rows(starts, offers.columns[entries], similarities[: starts[-1]], offers.width)
         return chosen, offers.data[entries]
 
+    def products(self) -> Array:
+        """The dot products of every target with every candidate."""
+        targets, candidates = self.targets, self.candidates
+        cells = np.zeros((len(targets), candidates.width), np.float32)
+        arrays = (candidates.starts, candidates.columns, candidates.values)
+        _products(cells, *arrays, targets.starts, targets.columns, targets.values)
+        return cells
+
     def _arguments(self) -> tuple[Any, ...]:
         targets, candidates, measure = self.targets, self.candidates, self.measure
         exact = len(targets) == 0 or targets.lengths.max() < EXACT_IN_FLOAT32
@@ -95,7 +110,7 @@ class Tile:
         if measure.form != PRODUCT:
             powers = (1.0, 1.0)
         return (
-            (targets.starts, targets.columns, targets.data),
+            (targets.starts, targets.columns, targets.values),
             candidates.starts,
             candidates.columns,
             candidates.values,
@@ -158,6 +173,21 @@ def _dot_row(
 
 
 @kernel
+def _products(
+    cells: Array,
+    starts: Array,
+    columns: Array,
+    values: Array | None,
+    target_starts: Array,
+    links: Array,
+    weights: Array | None,
+) -> None:
+    for target in range(len(cells)):
+        first, last = target_starts[target], target_starts[target + 1]
+        add_rows(cells[target], starts, columns, values, links, weights, first, last)
+
+
+@kernel
 def _nearest(
     targets: tuple[Array, Array, Array],
     starts: Array,
@@ -179,7 +209,9 @@ def _nearest(
     keys = new_buffer(k)
     full = len(keys) - STRIDE
     for target in range(len(target_starts) - 1):
-        work = _dot_row(target, targets, starts, columns, values, dots, overlaps, measure.min_overlap)
+        work = _dot_row(
+            target, targets, starts, columns, values, dots, overlaps, measure.min_overlap
+        )
         if selves[target] >= 0:
             dots[selves[target]] = 0
         own = own_scales[target]

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from recsys_spark.kernels.jit import Array, inlined, kernel
+from recsys_spark.kernels import loops
+from recsys_spark.kernels.jit import Array
 
 
 def index_type(size: int) -> type[np.unsignedinteger]:
@@ -43,6 +44,11 @@ class Rows:
         return np.repeat(np.arange(len(self), dtype=np.int32), self.lengths)
 
     @property
+    def ranks(self) -> Array:
+        """Each entry's place in its row, from 0."""
+        return np.arange(len(self.columns)) - np.repeat(self.starts[:-1], self.lengths)
+
+    @property
     def data(self) -> Array:
         return np.ones(len(self.columns), np.float32) if self.values is None else self.values
 
@@ -50,12 +56,20 @@ class Rows:
         stored = None if values is None else values.astype(np.float32, copy=False)
         return Rows(self.starts, self.columns, stored, self.width)
 
+    def scaled(self, per_row: Array) -> Rows:
+        return self.with_values(self.data * np.repeat(per_row, self.lengths))
+
+    def found_in(self, other: Rows) -> Array:
+        """Whether each entry's cell is filled in `other`, which has the same rows."""
+        marks = np.zeros(max(self.width, other.width), np.bool_)
+        return loops.found_in(self.starts, self.columns, other.starts, other.columns, marks)
+
     def where(self, kept: Array) -> Rows:
         """The entries marked in `kept`."""
         if kept.all():
             return self
         values = None if self.values is None else self.values[kept]
-        return Rows(_count_before(kept, self.starts), self.columns[kept], values, self.width)
+        return Rows(loops.count_before(kept, self.starts), self.columns[kept], values, self.width)
 
     def entries_of(self, rows: Array) -> tuple[Array, Array]:
         """The offsets that `rows` would have alone, and where their entries are now."""
@@ -67,6 +81,12 @@ class Rows:
         starts, entries = self.entries_of(rows)
         values = None if self.values is None else self.values[entries]
         return Rows(starts, self.columns[entries], values, self.width)
+
+    def spread(self, rows: Array, size: int) -> Rows:
+        """These rows at the ascending places `rows` of `size`, with empty ones between."""
+        lengths = np.zeros(size, np.int64)
+        lengths[rows] = self.lengths
+        return Rows(offsets(lengths), self.columns, self.values, self.width)
 
     def slice(self, first: int, last: int) -> Rows:
         starts = self.starts[first : last + 1]
@@ -86,24 +106,18 @@ class Rows:
         return Rows(kept.starts, kept.columns, kept.values, width)
 
     def row_sums(self, per_entry: Array) -> Array:
-        return np.bincount(self.owners, per_entry, len(self))
+        return np.bincount(self.owners, per_entry, len(self)).astype(np.float64, copy=False)
+
+    def row_squares(self) -> Array:
+        return self.row_sums(self.data.astype(np.float64) ** 2)
 
     def column_sums(self, power: int = 1) -> Array:
         """Σ valueᵖᵒʷᵉʳ down each column; power 0 counts the entries."""
-        return _column_sums(self.columns, self.values if power else None, power, self.width)
+        return loops.column_sums(self.columns, self.values if power else None, power, self.width)
 
     def transposed(self, chosen: Array | None = None) -> Rows:
         """The `chosen` columns (all by default) as rows, each in ascending order."""
-        if chosen is None:
-            chosen = np.arange(self.width)
-        starts = offsets(self.column_sums(0)[chosen].astype(np.int64))
-        # Other columns are written to one spare cell, which is cheaper than a branch.
-        cursors, steps = np.full(self.width, starts[-1]), np.zeros(self.width, np.uint8)
-        cursors[chosen], steps[chosen] = starts[:-1], 1
-        rows = np.empty(starts[-1] + 1, index_type(len(self)))
-        values = None if self.values is None else np.empty(len(rows), self.values.dtype)
-        _scatter(self.starts, self.columns, self.values, cursors, steps, rows, values)
-        return Rows(starts, rows[:-1], None if values is None else values[:-1], len(self))
+        return transposed_together([self], [np.arange(len(self))], len(self), chosen)
 
     def sorted(self) -> Rows:
         """The same matrix with each row's columns in ascending order."""
@@ -112,12 +126,12 @@ class Rows:
     def times(self, dense: Array) -> Array:
         """This matrix times a dense one, which may have rows for the first columns only."""
         product = np.zeros((len(self), dense.shape[1]), dense.dtype)
-        _multiply(self.starts, self.columns, self.values, dense, product)
+        loops.multiply(self.starts, self.columns, self.values, dense, product)
         return product
 
     def add_transposed_times(self, dense: Array, total: Array) -> None:
         """Add this matrix's transpose times `dense` to `total`."""
-        _multiply_transposed(self.starts, self.columns, self.values, dense, total)
+        loops.multiply_transposed(self.starts, self.columns, self.values, dense, total)
 
     def dense(self) -> Array:
         cells = np.zeros((len(self), self.width), np.float32)
@@ -138,89 +152,53 @@ def stacked(parts: Sequence[Rows]) -> Rows:
     )
 
 
-@kernel
-def grouped(keys: Array, groups: int) -> tuple[Array, Array]:
-    """A stable counting sort: each group's offset, and the order that gathers the groups."""
-    starts = np.zeros(groups + 1, np.int64)
-    for key in keys:
-        starts[key + 1] += 1
-    for group in range(groups):
-        starts[group + 1] += starts[group]
-    cursors = starts.copy()
-    order = np.empty(len(keys), np.int64)
-    for entry in range(len(keys)):
-        order[cursors[keys[entry]]] = entry
-        cursors[keys[entry]] += 1
-    return starts, order
+def transposed_together(
+    parts: Sequence[Rows], labels: Sequence[Array], size: int, chosen: Array | None = None
+) -> Rows:
+    """Transpose `parts` into one matrix, where row r of part p becomes column `labels[p][r]`."""
+    width = parts[0].width
+    chosen = np.arange(width) if chosen is None else chosen
+    counts = np.zeros(width)
+    for part in parts:
+        counts += part.column_sums(0)
+    starts = offsets(counts[chosen].astype(np.int64))
+    # Other columns are written to one spare cell, which is cheaper than a branch.
+    cursors, steps = np.full(width, starts[-1]), np.zeros(width, np.uint8)
+    cursors[chosen], steps[chosen] = starts[:-1], 1
+    rows = np.empty(starts[-1] + 1, index_type(size))
+    values = None if parts[0].values is None else np.empty(len(rows), np.float32)
+    for part, names in zip(parts, labels, strict=True):
+        source = (part.starts, part.columns, part.values, names.astype(np.int64, copy=False))
+        loops.scatter(*source, cursors, steps, rows, values)
+    return Rows(starts, rows[:-1], None if values is None else values[:-1], size)
 
 
-@inlined
-def span(starts: Array, row: int) -> range:
-    """The entries of one row, unsigned."""
-    return range(np.uint64(starts[row]), np.uint64(starts[row + 1]))
+def beside(first: Rows, second: Rows) -> Rows:
+    """Each row of `first`, followed by the same row of `second`."""
+    sides = np.tile([True, False], len(first))
+    is_first = np.repeat(sides, np.column_stack([first.lengths, second.lengths]).ravel())
+    columns, values = np.empty(len(is_first), np.uint32), np.empty(len(is_first), np.float32)
+    for part, cells in ((first, is_first), (second, ~is_first)):
+        columns[cells], values[cells] = part.columns, part.data
+    return Rows(first.starts + second.starts, columns, values, first.width)
 
 
-@kernel
-def _count_before(marks: Array, starts: Array) -> Array:
-    counts = np.zeros(len(starts), np.int64)
-    total = 0
-    for row in range(len(starts) - 1):
-        for entry in span(starts, row):
-            total += marks[entry]
-        counts[row + 1] = total
-    return counts
+def empty(rows: int, width: int) -> Rows:
+    no_columns = np.zeros(0, index_type(width))
+    return Rows(np.zeros(rows + 1, np.int64), no_columns, np.zeros(0, np.float32), width)
 
 
-@kernel
-def _column_sums(columns: Array, values: Array | None, power: int, width: int) -> Array:
-    sums = np.zeros(width)
-    for entry in range(len(columns)):
-        sums[columns[entry]] += 1.0 if values is None else np.float64(values[entry]) ** power
-    return sums
+def from_sorted(
+    owners: Array, columns: Array, values: Array | None, shape: tuple[int, int]
+) -> Rows:
+    """From entries that are in order of row."""
+    starts = offsets(np.bincount(owners, minlength=shape[0]))
+    columns = columns.astype(index_type(shape[1]), copy=False)
+    return Rows(starts, columns, None, shape[1]).with_values(values)
 
 
-@kernel
-def _scatter(
-    starts: Array,
-    columns: Array,
-    values: Array | None,
-    cursors: Array,
-    steps: Array,
-    out_rows: Array,
-    out_values: Array | None,
-) -> None:
-    for row in range(len(starts) - 1):
-        for entry in span(starts, row):
-            column = columns[entry]
-            cell = np.uint64(cursors[column])
-            cursors[column] += steps[column]
-            out_rows[cell] = row
-            if values is not None and out_values is not None:
-                out_values[cell] = values[entry]
-
-
-@kernel
-def _multiply(
-    starts: Array, columns: Array, values: Array | None, dense: Array, product: Array
-) -> None:
-    for row in range(len(starts) - 1):
-        total = product[row]
-        for entry in span(starts, row):
-            if columns[entry] < len(dense):
-                value = np.float32(1) if values is None else values[entry]
-                line = dense[columns[entry]]
-                for cell in range(len(line)):
-                    total[cell] += value * line[cell]
-
-
-@kernel
-def _multiply_transposed(
-    starts: Array, columns: Array, values: Array | None, dense: Array, product: Array
-) -> None:
-    for row in range(len(starts) - 1):
-        line = dense[row]
-        for entry in span(starts, row):
-            value = np.float32(1) if values is None else values[entry]
-            total = product[columns[entry]]
-            for cell in range(len(line)):
-                total[cell] += value * line[cell]
+def places_of(chosen: Array, size: int) -> Array:
+    """For each number below `size`, its place in `chosen`, or -1."""
+    places = np.full(size, -1)
+    places[chosen] = np.arange(len(chosen))
+    return places

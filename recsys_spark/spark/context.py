@@ -1,6 +1,6 @@
 """The few things that need the SparkContext: stage descriptions, counters, side jobs."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -57,6 +57,12 @@ def task_progress(spark: SparkSession) -> tuple[int, int]:
     stages = [tracker.getStageInfo(stage) for stage in tracker.getActiveStageIds()]
     running = [stage for stage in stages if stage]
     return sum(s.numCompletedTasks for s in running), sum(s.numTasks for s in running)
+
+
+def on_executors(spark: SparkSession, work: Callable[[], Any]) -> list[Any]:
+    """The results of enough tasks to reach every executor. They need Python alone, not Arrow."""
+    tasks = range(2 * spark.sparkContext.defaultParallelism)
+    return spark.sparkContext.parallelize(tasks, len(tasks)).map(lambda _: work()).collect()
 
 
 def cluster_facts(spark: SparkSession) -> dict[str, str]:

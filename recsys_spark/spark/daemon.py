@@ -18,7 +18,7 @@ if __name__ == "__main__":
     from pyspark import daemon
 
     import recsys_spark.models  # noqa: F401
-    from recsys_spark.kernels.sparse import grouped
+    from recsys_spark.kernels.loops import grouped
 
     grouped(np.zeros(1, np.uint32), 1)  # numba sets itself up on its first call
     gc.freeze()  # a worker collects garbage after every task, and need not visit these objects

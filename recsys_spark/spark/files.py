@@ -57,6 +57,10 @@ class Files:
         system, place = self._locate(path)
         return bool(system.exists(place))
 
+    def is_file(self, path: str) -> bool:
+        system, place = self._locate(path)
+        return bool(system.isFile(place))
+
     def matching(self, pattern: str) -> list[Entry]:
         """The file or folder of this name, or else those that it matches as a glob."""
         system, place = self._locate(pattern)
@@ -92,7 +96,7 @@ class Files:
         return None if text is None else json.loads(text)
 
     def write_json(self, path: str, value: Any) -> None:
-        self.write_text(path, json.dumps(value, indent=2, ensure_ascii=False) + "\n")
+        self.write_text(path, json.dumps(value, indent=2, ensure_ascii=False, default=str) + "\n")
 
     def write_text(self, path: str, text: str) -> None:
         """Create or replace a file so that a reader sees all of the old or all of the new."""

@@ -5,9 +5,8 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 from pathlib import Path
-
-import pyspark
 
 from recsys_spark.errors import SetupError
 
@@ -44,14 +43,20 @@ class ClassArchive:
     """Spark's classes, parsed and verified once. One run lists them, and later runs map them."""
 
     def __init__(self) -> None:
+        import pyspark  # not at the top: quickstart.sh checks Java before it installs anything
+
         parts = [(str(p), p.stat().st_mtime) for p in (java_command(), Path(pyspark.__file__))]
         name = hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
         self.archive = cache_folder() / f"classes-{name}.jsa"
         self.listing = cache_folder() / f"classes-{os.getpid()}.list"
 
-    def java_options(self) -> str:
+    def options_to_use(self) -> str:
+        sharing = f'"-XX:SharedArchiveFile={self.archive}" -Xlog:disable'
+        return sharing if self.archive.exists() else ""
+
+    def options_to_use_or_list(self) -> str:
         if self.archive.exists():
-            return f'"-XX:SharedArchiveFile={self.archive}" -Xlog:disable'
+            return self.options_to_use()
         try:
             self.listing.parent.mkdir(parents=True, exist_ok=True)
             self.listing.touch()
@@ -72,3 +77,11 @@ class ClassArchive:
 
     def forget_listing(self) -> None:
         self.listing.unlink(missing_ok=True)
+
+
+if __name__ == "__main__":
+    try:
+        checked_java()
+    except SetupError as error:
+        print(error, file=sys.stderr)
+        sys.exit(error.exit_status)

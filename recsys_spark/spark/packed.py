@@ -41,7 +41,7 @@ FAN_IN_BYTES = 256 << 20
 
 
 class Keyed(NamedTuple):
-    """A record with the key that routes it, and a summary that `Packed.total` adds up."""
+    """A record with the key that routes it, and a summary that `total_of` adds up."""
 
     key: int
     record: Any
@@ -53,7 +53,7 @@ class Inbox(Generic[Record]):
 
     def __init__(self, kind: type[Record]) -> None:
         self.kind = kind
-        self.payloads: list[tuple[int, pa.Buffer]] = []
+        self.payloads: list[tuple[Any, ...]] = []  # (key, bytes)
 
     def __len__(self) -> int:
         return len(self.payloads)
@@ -63,6 +63,13 @@ class Inbox(Generic[Record]):
         self.payloads.sort(key=lambda entry: -entry[0])
         while self.payloads:
             yield unpack(self.kind, self.payloads.pop()[1])
+
+    def split(self, label: Callable[[int], int] = int) -> dict[int, Inbox[Record]]:
+        """Share the records out by a function of their key. Any other label has none."""
+        shares: dict[int, Inbox[Record]] = defaultdict(lambda: Inbox(self.kind))
+        while self.payloads:
+            shares[label(self.payloads[-1][0])].payloads.append(self.payloads.pop())
+        return shares
 
 
 @dataclass(frozen=True)
@@ -76,8 +83,9 @@ class Step(Generic[Other]):
         plain = self.schema != SCHEMA
 
         def task(batches: Any) -> Iterator[pa.RecordBatch]:
-            for result in work(batches):
-                yield result if plain else _as_row(result)
+            yield from work(batches) if plain else _as_rows(work(batches))
+            for _ in batches:  # Spark discards a worker that leaves input unread
+                pass
 
         # Spark shares one cache among equal plans, and freeing either would free both.
         task.__doc__ = uuid.uuid4().hex
@@ -91,8 +99,9 @@ class Packed(Generic[Record]):
         self.frame, self.kind, self.partitions = frame, kind, partitions
 
     def cached(self) -> Packed[Record]:
-        self.frame.persist(StorageLevel.MEMORY_AND_DISK)
-        weakref.finalize(self, _release, self.frame).atexit = False
+        if not self.frame.is_cached:
+            self.frame.persist(StorageLevel.MEMORY_AND_DISK)
+            weakref.finalize(self, _release, self.frame).atexit = False
         return self
 
     def stream(
@@ -114,41 +123,45 @@ class Packed(Generic[Record]):
         return Packed(self.stream(each, Step(kind)), kind, self.partitions)
 
     def group(
-        self, partitions: int, work: Callable[[int, Inbox[Record]], Iterable[Keyed]], kind: type[Other]
+        self,
+        partitions: int,
+        work: Callable[[int, Inbox[Record]], Iterable[Keyed]],
+        kind: type[Other],
     ) -> Packed[Other]:
         """Shuffle by key, and run `work` on each key's records."""
         own = self.kind
 
         def task(batches: Iterator[pa.RecordBatch]) -> Iterator[Keyed]:
-            inboxes: dict[int, Inbox[Record]] = defaultdict(lambda: Inbox(own))
-            for key, payload in _rows(batches, "key", "payload"):
-                inboxes[key].payloads.append((key, payload))
-            for key in sorted(inboxes):
-                yield from work(key, inboxes[key])
+            received = Inbox(own)
+            received.payloads += map(tuple, _rows(batches, "key", "payload"))
+            for key, inbox in sorted(received.split().items()):
+                yield from work(key, inbox)
 
-        shuffled = placed(self.frame.select("key", "payload"), "key", partitions)
+        shuffled = placed(
+            self.frame.select("key", "payload").where("payload is not null"), "key", partitions
+        )
         return Packed(Step(kind).run(shuffled, task), kind, partitions)
-
-    def total(self, size: int = 0) -> Any:
-        """The sum of the rows' notes, or None. `size` is about the bytes in one note."""
-        notes, count = self.frame.select("key", "note").where("note is not null"), self.partitions
-        fan_in = max(2, min(FAN_IN, FAN_IN_BYTES // (size + 1)))
-        while count > fan_in:
-            count = -(-count // fan_in)
-            notes = Step[Any]().run(placed(notes, "key", count), _add_notes(count))
-        return _sum_in_order([(row.key, row.note) for row in notes.collect()])
 
     def sum(self, work: Callable[[Record], Any], size: int = 0) -> Any:
         """Σ work(record), added in an order that does not vary from run to run."""
 
         def task(records: Iterator[Record]) -> Iterator[Keyed]:
-            total = None
-            for record in records:
-                total = work(record) if total is None else total + work(record)
-            context = TaskContext.get()
-            yield Keyed(context.partitionId() if context else 0, None, total)
+            return (Keyed(0, None, work(record)) for record in records)
 
-        return Packed(self.stream(task, Step()), self.kind, self.partitions).total(size)
+        return total_of(self.stream(task, Step()), self.partitions, size)
+
+    def materialise(self) -> None:
+        self.frame.select("key").collect()
+
+
+def total_of(frame: DataFrame, partitions: int, size: int = 0) -> Any:
+    """The sum of the notes that a step made, or None. `size` is about the bytes in one note."""
+    notes = frame.select("key", "note").where("note is not null")
+    fan_in = max(2, min(FAN_IN, FAN_IN_BYTES // (size + 1)))
+    while partitions > fan_in:
+        partitions = -(-partitions // fan_in)
+        notes = Step[Any]().run(placed(notes, "key", partitions), _add_notes)
+    return _sum_in_order([(row.key, row.note) for row in notes.collect()])
 
 
 class Side(NamedTuple):
@@ -169,7 +182,9 @@ def join_tiles(
         for tile in tiles
     ]
     count = 1 + max(tile for _, _, tile in pairs)
-    listed = ",".join(f"({side},{route}L,{tile},{slots(count)[tile]})" for side, route, tile in pairs)
+    listed = ",".join(
+        f"({side},{route}L,{tile},{slots(count)[tile]})" for side, route, tile in pairs
+    )
     spark = sides[0].table.frame.sparkSession
     plan = spark.sql(f"select * from values {listed} as plan(side, route, tile, slot)")
     records = reduce(
@@ -204,6 +219,19 @@ def _rows(batches: Iterator[pa.RecordBatch], *names: str) -> Iterator[list[Any]]
             ]
 
 
+def _as_rows(results: Iterable[Keyed]) -> Iterator[pa.RecordBatch]:
+    """A row for each record, and one for the sum of the task's notes."""
+    total = None
+    for key, record, note in results:
+        if record is not None:
+            yield _as_row(Keyed(key, record))
+        if note is not None:
+            total = note if total is None else total + note
+    if total is not None:
+        context = TaskContext.get()
+        yield _as_row(Keyed(context.partitionId() if context else 0, None, total))
+
+
 def _as_row(result: Keyed) -> pa.RecordBatch:
     payload = None if result.record is None else pack(result.record)
     note = None if result.note is None else pickle.dumps(result.note)
@@ -218,13 +246,10 @@ def _as_cell(data: Any) -> pa.Array:
     return pa.Array.from_buffers(pa.binary(), 1, [None, ends, pa.py_buffer(data)])
 
 
-def _add_notes(count: int) -> Callable[[Iterator[pa.RecordBatch]], Iterator[Keyed]]:
-    def task(batches: Iterator[pa.RecordBatch]) -> Iterator[Keyed]:
-        notes = [(key, note) for key, note in _rows(batches, "key", "note") if note is not None]
-        if notes:
-            yield Keyed(notes[0][0] % count, None, _sum_in_order(notes))
-
-    return task
+def _add_notes(batches: Iterator[pa.RecordBatch]) -> Iterator[Keyed]:
+    yield Keyed(
+        0, None, _sum_in_order([(key, note) for key, note in _rows(batches, "key", "note")])
+    )
 
 
 def _sum_in_order(notes: list[tuple[int, Any]]) -> Any:

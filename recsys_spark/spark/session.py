@@ -21,11 +21,12 @@ SQL_DEFAULTS = {
 }
 
 
-def site_conf() -> dict[str, str]:
+def site_conf(properties_file: str | None = None) -> dict[str, str]:
     """What spark-defaults.conf sets. It wins over every default of ours."""
     home = os.environ.get("SPARK_HOME")
     folder = os.environ.get("SPARK_CONF_DIR") or (home and os.path.join(home, "conf"))
     path = Path(folder, "spark-defaults.conf") if folder else None
+    path = Path(properties_file) if properties_file else path
     text = path.read_text() if path and path.exists() else ""
     return dict(re.findall(r"^[ \t]*(spark\.[^\s=]+)[ \t=]+(.*?)\s*$", text, re.MULTILINE))
 
@@ -72,7 +73,7 @@ def command_session(
         if is_local(master):
             archive = ClassArchive()
             os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
-            conf = local_conf(archive.java_options())
+            conf = local_conf(archive.options_to_use_or_list())
         conf = {key: value for key, value in conf.items() if key not in site}
         conf["spark.master"] = master
     builder = SparkSession.builder.appName("recsys-spark").config(map=dict(conf))

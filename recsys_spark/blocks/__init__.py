@@ -1,0 +1,1 @@
+"""User blocks, similarity tiles and scoring on Spark. Nothing here knows a model."""

@@ -1,0 +1,84 @@
+"""Bring a model and the user blocks together on Spark, and make every user's list."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import numpy as np
+from pyspark.sql import DataFrame
+
+from recsys_spark.blocks.dataset import Dataset
+from recsys_spark.blocks.neighbours import Links
+from recsys_spark.blocks.peers import Crowd, Peers
+from recsys_spark.blocks.scorer import Filler, Formula, Ranked, Scorer, Wanted
+from recsys_spark.blocks.user_block import UserBlock
+from recsys_spark.blocks.windows import Lists, TopK
+from recsys_spark.kernels.sparse import empty
+from recsys_spark.spark.packed import Inbox, Keyed, Side, Step, join_tiles
+
+Finish = Callable[[UserBlock, Ranked], Iterable[Any]]
+
+# A link is held twice while a task turns the model round: 4 bytes of position, 4 of weight.
+BYTES_PER_LINK = 16
+
+
+def ranked(
+    data: Dataset,
+    formula: Formula,
+    links: Links | Peers | None,
+    wanted: Wanted,
+    finish: Finish,
+    step: Step[Any],
+) -> DataFrame:
+    """Call `finish` with a block and its users' lists, in slices. `links` are owned by candidates."""
+    width, popularity = len(data.catalogue), data.catalogue.popularity
+    candidates = np.arange(width) if wanted.allowed is None else np.flatnonzero(wanted.allowed)
+
+    def whole(model: list[Lists] | Crowd, blocks: Iterable[UserBlock]) -> Iterator[Any]:
+        scorer, filler = (
+            Scorer(formula, wanted, candidates, width, model),
+            Filler(popularity, wanted),
+        )
+        for block in blocks:
+            for lists in scorer.lists(block):
+                yield from finish(block, filler.filled(block, lists))
+
+    if links is None:
+        return data.blocks.stream(lambda blocks: whole([], blocks), step)
+    if isinstance(links, Peers):
+        return links.run(data, whole, step)
+
+    needed = int(links.entries * BYTES_PER_LINK / (0.7 * data.resources.budget)) + 1
+    splits, groups = data.resources.forced.model_splits or needed, data.blocks.partitions
+    tasks = np.arange(groups * splits).reshape(groups, splits)
+    users = Side(data.blocks, tasks.tolist())
+    if splits == 1:
+        sides = [users, Side(links.parts, tasks.T.tolist())]
+        return join_tiles(sides, lambda _, blocks, parts: whole(list(parts), blocks), step)
+
+    top = TopK(min(wanted.top_n, width), splits, width, wanted.reasons and 2 * wanted.reasons + 1)
+
+    def cut(part: Lists) -> Iterator[Keyed]:
+        for split in range(splits):
+            own = np.flatnonzero(part.owners % splits == split)
+            yield Keyed(split, Lists(part.owners[own], part.rows.take(own)))
+
+    def partial(task: int, blocks: Inbox[UserBlock], parts: Inbox[Lists]) -> Iterator[Any]:
+        own = candidates[candidates % splits == task % splits]
+        scorer = Scorer(formula, wanted, own, width, list(parts))
+        return (top.partial(b.number, lists) for b in blocks for lists in scorer.lists(b))
+
+    def finished(block: UserBlock, found: Inbox[Lists]) -> Iterator[Any]:
+        merged = next(
+            iter(found), Lists(np.zeros(0, int), empty(0, width), np.zeros((0, top.extras)))
+        )
+        rows, filler = (
+            merged.rows.spread(merged.owners, len(block.users)),
+            Filler(popularity, wanted),
+        )
+        for own in wanted.user_slices(block):
+            entries = rows.entries_of(own)[1]
+            why = merged.extras[entries] if wanted.reasons and merged.extras is not None else None
+            yield from finish(block, filler.filled(block, Lists(own, rows.take(own), why)))
+
+    sides = [users, Side(links.parts.map(cut, Lists), tasks.T.tolist())]
+    return data.joined(top.merged(join_tiles(sides, partial, top.step), groups), finished, step)

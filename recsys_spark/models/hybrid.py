@@ -1,0 +1,5 @@
+from recsys_spark.models.item_knn import ItemKNN
+
+
+class Hybrid(ItemKNN):
+    name = "hybrid"

@@ -1,0 +1,1 @@
+"""Run folders: manifests, checks, publication and the report."""

@@ -1,0 +1,1 @@
+"""The jobs, each read top to bottom."""
