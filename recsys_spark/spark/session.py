@@ -3,6 +3,7 @@
 import os
 import re
 import sys
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -65,6 +66,8 @@ def command_session(
     """
     conf: dict[str, str] = {}
     archive = None
+    # Data never passes through pandas on its way to or from Spark here.
+    warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")
     if "PYSPARK_GATEWAY_PORT" not in os.environ:
         checked_java()
         site = site_conf()
