@@ -11,6 +11,7 @@ import pyarrow as pa
 from recsys_spark.blocks.tiles import Comparison, Crossing, Matrix, Tiling
 from recsys_spark.blocks.windows import Lists, TopK
 from recsys_spark.kernels.jit import Array
+from recsys_spark.kernels.similarity import Measure
 from recsys_spark.kernels.sparse import Rows, transposed_together
 from recsys_spark.spark.packed import Keyed, Packed, Step
 from recsys_spark.spark.resources import Resources
@@ -114,7 +115,7 @@ class Slab:
     cells: Array
 
 
-def gram(matrix: Matrix, how: Comparison, resources: Resources) -> Packed[Slab]:
+def gram(matrix: Matrix, resources: Resources) -> Packed[Slab]:
     """All dot products of the matrix's columns. The caller has checked that they fit a task."""
     tiling = Tiling.plan(matrix, resources)
 
@@ -124,4 +125,5 @@ def gram(matrix: Matrix, how: Comparison, resources: Resources) -> Packed[Slab]:
             cells = crossing.tile.part(first, first + step).products()
             yield Keyed(0, Slab(crossing.targets[first : first + step], crossing.candidates, cells))
 
-    return Packed(tiling.run(matrix, how, slabs, Step(Slab)), Slab, len(tiling.tasks))
+    frame = tiling.run(matrix, Comparison(Measure()), slabs, Step(Slab))
+    return Packed(frame, Slab, len(tiling.tasks))

@@ -56,8 +56,16 @@ def gram_times(matrix: Matrix, thin: Array) -> Array:
 
 
 def largest_rank(width: int, passes: int, budget: int) -> int:
+    return _thin_cells(passes, budget) // width - OVERSAMPLING
+
+
+def widest_table(rank: int, passes: int, budget: int) -> int:
+    return _thin_cells(passes, budget) // (rank + OVERSAMPLING)
+
+
+def _thin_cells(passes: int, budget: int) -> int:
     """A task holds three thin matrices, and the driver one for each pass and three more."""
-    return min(budget // 4, 2 * budget // (passes + 3)) // (4 * width) - OVERSAMPLING
+    return min(budget // 4, 2 * budget // (passes + 3)) // 4
 
 
 def randomized_svd(matrix: Matrix, rank: int, passes: int, seed: int) -> Spectrum:

@@ -85,10 +85,9 @@ class Crossing:
 
 @dataclass(frozen=True)
 class Comparison:
-    """Which columns to compare, and how. `squares` stands in for their squared norms."""
+    """Which columns to compare, and how."""
 
     measure: Measure
-    squares: Array | None = None
     targets: Array | None = None  # masks over the catalogue
     candidates: Array | None = None
 
@@ -202,8 +201,6 @@ class Tiling:
         if how.candidates is not None:
             others = others.where(how.candidates[candidates][others.columns])
         squares = (columns.squares[target][chosen], columns.squares[candidate])
-        if how.squares is not None:
-            squares = (how.squares[targets[chosen]], how.squares[candidates])
         selves = chosen if target == candidate else np.full(len(chosen), -1)
         tile = Tile(vectors, others, *squares, selves, how.measure)
         return Crossing(tile, targets[chosen], candidates, target, candidate, stripe)
@@ -228,8 +225,7 @@ class _Columns:
             weights += [] if factors is None else [factors[users].astype(np.float32)]
             for block, strip in zip(inboxes, strips, strict=True):
                 rows = strip.rows
-                scaled = rows if factors is None else rows.scaled(np.sqrt(factors))
-                squares[block] += scaled.column_sums(2)
+                squares[block] += rows.column_sums(2)
                 parts[block].append(rows if len(users) == len(rows) else rows.take(users))
         stacks = {block: stacked(parts.pop(block)) for block in inboxes}
         return _Columns(stacks, squares, np.concatenate(weights) if weights else None)

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import math
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import islice
 
 from recsys_spark.blocks.dataset import build_dataset
 from recsys_spark.blocks.merging import Split
@@ -28,7 +30,7 @@ Trials = dict[str, Recommender]
 
 FOR_RANKING = (ItemKNN, EASE, Hybrid)
 FOR_RATING = (BaselineKNN, Baseline, SVD)
-AUTO_SECONDS = 600
+USUAL_SECONDS = 540
 
 
 class Auto(Recommender):
@@ -60,10 +62,9 @@ def labelled(label: str, settings: dict[str, object]) -> str:
     return f"{label}({shown})" if shown else label
 
 
-def in_turn(grids: list[Trials]) -> Trials:
-    """Each model's first trial comes before any second, so that a small budget tries them all."""
-    firsts = [trial for grid in grids for trial in list(grid.items())[:1]]
-    return dict(firsts) | {label: recipe for grid in grids for label, recipe in grid.items()}
+def loss(result: Result, metric: str) -> float:
+    value = result.value(metric)
+    return math.inf if value is None else value * (1 if metric in LOWER_IS_BETTER else -1)
 
 
 def trivial_model(rating: bool) -> tuple[str, Recommender]:
@@ -79,18 +80,11 @@ class Search:
 
     @property
     def best(self) -> Result:
-        sign = 1 if self.metric in LOWER_IS_BETTER else -1
-        scored = [
-            (v * sign, at)
-            for at, r in enumerate(self.results)
-            if (v := r.value(self.metric)) is not None
-        ]
-        if not scored:
-            reason = next(
-                (r.problem for r in self.results if r.problem), "Choose another tune.metric."
-            )
+        best = min(self.results, key=lambda result: loss(result, self.metric))
+        if best.value(self.metric) is None:
+            reason = best.problem or "Choose another tune.metric."
             raise InputError(f"No trial gave a value for {self.metric}. {reason}")
-        return self.results[min(scored)[1]]
+        return best
 
 
 @dataclass(frozen=True)
@@ -121,20 +115,30 @@ class Tuner:
         wanted = Wanted.of(self.lists, self.items.mask(data.catalogue.ids))
         bench = Bench(data, settings, wanted, self.tune.users, training_error=False)
         grids = grids or [grid_of(kind()) for kind in (FOR_RATING if rating else FOR_RANKING)]
-        trials = in_turn(grids)
-        results = list(self._run(bench, trials))
-        untried = len(trials) - len(results)
+        results = list(self._within_budget(self._trials(bench, grids, name)))
+        untried = sum(map(len, grids)) - len(results)
         label, trivial = trivial_model(rating)
-        if label not in trials:
+        if all(result.label != label for result in results):
             results.append(self._trial(bench, label, trivial))
         return Search(bench, name, results, untried)
 
-    def _run(self, bench: Bench, trials: Trials) -> Iterator[Result]:
-        limit = seconds_in(self.tune.time) if self.tune.time else AUTO_SECONDS
-        started = time.perf_counter()
-        for label, recipe in list(trials.items())[: self.tune.trials]:
-            yield self._trial(bench, label, recipe)
-            if time.perf_counter() - started > limit and (self.tune.time or not self.tune.trials):
+    def _trials(self, bench: Bench, grids: list[Trials], metric: str) -> Iterator[Result]:
+        """Each model's first trial, and then the other trials of the likeliest model first."""
+        openings = []
+        for grid in grids:
+            first, *others = grid.items()
+            result = self._trial(bench, *first)
+            openings.append((loss(result, metric), others))
+            yield result
+        for _, others in sorted(openings, key=lambda opening: opening[0]):
+            yield from (self._trial(bench, *trial) for trial in others)
+
+    def _within_budget(self, results: Iterator[Result]) -> Iterator[Result]:
+        usual = math.inf if self.tune.trials else USUAL_SECONDS
+        end = time.perf_counter() + (seconds_in(self.tune.time) if self.tune.time else usual)
+        for result in islice(results, self.tune.trials):
+            yield result
+            if time.perf_counter() > end:
                 return
 
     def _trial(self, bench: Bench, label: str, recipe: Recommender) -> Result:

@@ -19,7 +19,13 @@ from recsys_spark.models.recommender import Recommender, fitted_likings, likings
 from recsys_spark.options import Share
 
 Similarity = Literal[
-    "cosine", "adjusted_cosine", "asymmetric_cosine", "jaccard", "rp3beta", "log_likelihood"
+    "degree",
+    "cosine",
+    "adjusted_cosine",
+    "asymmetric_cosine",
+    "jaccard",
+    "rp3beta",
+    "log_likelihood",
 ]
 COUNTING = {"jaccard": JACCARD, "log_likelihood": LIKELIHOOD}
 
@@ -34,20 +40,27 @@ class ItemKNN(Recommender):
 
     name = "item_knn"
     gives_reasons = True
+    grid = (
+        {},
+        {"neighbours": 300},
+        {"neighbours": 30},
+        {"alpha": 0.5},
+        {"similarity": "cosine"},
+    )
 
     neighbours: PositiveInt = 100
-    similarity: Similarity = "cosine"
+    similarity: Similarity = "degree"
     scoring: Literal["sum", "weighted_mean"] = "sum"
     shrinkage: NonNegativeFloat = 0.0
     min_overlap: PositiveInt = 1
-    alpha: Share = 0.5
-    beta: Share = 0.5
-    user_power: NonNegativeFloat = 0.0
+    alpha: Share = 0.4  # of degree, asymmetric_cosine and rp3beta
+    beta: Share = 0.6  # of rp3beta
+    user_power: Share = 0.5  # of degree
     neighbours_of: Literal["candidate", "history"] = "candidate"
 
     def learn(self, data: Dataset) -> Learned:
         search = (self._matrix(data), self._comparison(data))
-        key = ("neighbours", self.model_dump_json(exclude={"scoring", "neighbours_of"}))
+        key = (self.similarity, self._user_power, search[1].measure, self.neighbours)
         links = data.remembered(
             key, lambda: nearest_items(*search, self.neighbours, data.resources)
         )
@@ -58,7 +71,13 @@ class ItemKNN(Recommender):
         assert links is not None
         if self.scoring == "weighted_mean":
             links = links.each(normalised)
-        return Formula(likings), links.each(flipped) if self.neighbours_of == "history" else links
+        if self.neighbours_of == "history":
+            links = links.each(flipped)
+        return Formula(likings, learned.factors), links
+
+    @property
+    def _user_power(self) -> float:
+        return {"degree": self.user_power, "rp3beta": self.alpha}.get(self.similarity, 0.0)
 
     def _matrix(self, data: Dataset) -> Matrix:
         if self.similarity in COUNTING:
@@ -71,14 +90,13 @@ class ItemKNN(Recommender):
                 )
             user_means = Biases(0.0, np.zeros(len(data.catalogue)))
             rows, weighted = partial(centred, user_means, True, fitted=True), True
-        power = self.alpha if self.similarity == "rp3beta" else self.user_power
-        return Matrix.of(data, rows, weighted=weighted, user_power=power)
+        return Matrix.of(data, rows, weighted=weighted, user_power=self._user_power)
 
     def _comparison(self, data: Dataset) -> Comparison:
         powers = {
+            "degree": (self.alpha, 1 - self.alpha),
             "asymmetric_cosine": (self.alpha, 1 - self.alpha),
             "rp3beta": (self.alpha, self.beta),
         }.get(self.similarity, (0.5, 0.5))
         form, users = COUNTING.get(self.similarity, PRODUCT), float(data.catalogue.meaning.users)
-        measure = Measure(form, *powers, self.shrinkage, self.min_overlap, users)
-        return Comparison(measure, data.catalogue.likes if self.similarity == "rp3beta" else None)
+        return Comparison(Measure(form, *powers, self.shrinkage, self.min_overlap, users))

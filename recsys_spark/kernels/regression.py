@@ -1,0 +1,44 @@
+"""Ridge regressions of every item on all the others, from one inverse."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.linalg import lapack
+from threadpoolctl import threadpool_limits
+
+from recsys_spark.kernels.jit import Array
+from recsys_spark.kernels.sparse import Rows, from_sorted
+
+CELLS_AT_ONCE = 1 << 22
+# Of the diagonal. With less, float32 cannot invert the products of two items with the same users.
+LEAST_RIDGE = 1e-4
+
+
+def invert(gram: Array, ridges: Array, threads: int) -> None:
+    """Replace the upper triangle of `gram` with that of (gram + diag(ridges))⁻¹."""
+    gram[np.diag_indices(len(gram))] += np.maximum(ridges, LEAST_RIDGE * gram.diagonal())
+    with threadpool_limits(threads):
+        _, failed = lapack.spotrf(gram.T, lower=True, overwrite_a=True, clean=False)
+        if failed or lapack.spotri(gram.T, lower=True, overwrite_c=True)[1]:
+            raise np.linalg.LinAlgError("The Gram matrix is singular. Raise the ridge.")
+
+
+def regression_weights(inverse: Array, k: int) -> Iterator[tuple[Array, Rows]]:
+    """Some items at a time, with the weights that predict each from its k strongest others.
+
+    Where weights are cut, those that stay shrink by the largest that goes. That removes noise.
+    """
+    size = len(inverse)
+    step = max(1, CELLS_AT_ONCE // size)
+    for first in range(0, size, step):
+        own = np.arange(first, min(size, first + step))
+        rows, columns = inverse[first : first + step], inverse[:, first : first + step].T
+        weights = np.where(np.arange(size) >= own[:, None], rows, columns)
+        weights /= -inverse[own, own][:, None]
+        weights[own - first, own] = 0
+        strengths = np.abs(weights)
+        if k < size - 1:
+            strengths -= np.partition(strengths, size - k - 1)[:, size - k - 1, None]
+        kept = strengths > 0
+        values = np.copysign(strengths[kept], weights[kept])
+        yield own, from_sorted(*np.nonzero(kept), values, weights.shape)
