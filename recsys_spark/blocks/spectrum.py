@@ -15,6 +15,7 @@ from recsys_spark.spark.packed import Inbox, Keyed, Side, Step, join_tiles, tota
 from recsys_spark.spark.row_matrix import VECTORS, as_vectors, right_singular
 
 OVERSAMPLING = 10
+RESULT_BYTES = 24 << 20
 PRODUCT_CELLS = 1 << 19  # a slice of users times the thin matrix, sized for the cache
 WORK_IN_FLOAT64 = 2e8  # below this many multiply-adds a pass, precision costs no time
 
@@ -37,8 +38,12 @@ def column_squares(matrix: Matrix) -> Array:
 
 
 def gram_times(matrix: Matrix, thin: Array) -> Array:
-    """AᵀA × thin, in one pass over the blocks."""
-    thin = np.ascontiguousarray(thin)
+    """AᵀA × thin. A wide one takes several passes, since the JVM copies a result many times."""
+    pieces = np.array_split(thin, min(thin.shape[1], -(-thin.nbytes // RESULT_BYTES)), axis=1)
+    return np.hstack([_gram_times(matrix, np.ascontiguousarray(piece)) for piece in pieces])
+
+
+def _gram_times(matrix: Matrix, thin: Array) -> Array:
 
     def task(strips: Iterator[Strip]) -> Iterator[Keyed]:
         total, step = np.zeros_like(thin), max(64, PRODUCT_CELLS // thin.shape[1])

@@ -7,7 +7,7 @@ from scipy.linalg import lapack
 from threadpoolctl import threadpool_limits
 
 from recsys_spark.kernels.jit import Array
-from recsys_spark.kernels.sparse import Rows, from_sorted
+from recsys_spark.kernels.sparse import Rows, index_type, offsets
 
 CELLS_AT_ONCE = 1 << 22
 # Of the diagonal. With less, float32 cannot invert the products of two items with the same users.
@@ -23,10 +23,10 @@ def invert(gram: Array, ridges: Array, threads: int) -> None:
             raise np.linalg.LinAlgError("The Gram matrix is singular. Raise the ridge.")
 
 
-def regression_weights(inverse: Array, k: int) -> Iterator[tuple[Array, Rows]]:
+def regression_weights(inverse: Array, k: int, noise: float) -> Iterator[tuple[Array, Rows]]:
     """Some items at a time, with the weights that predict each from its k strongest others.
 
-    Where weights are cut, those that stay shrink by the largest that goes. That removes noise.
+    The weakest `noise` share of an item's weights go, and the rest shrink by the largest of those.
     """
     size = len(inverse)
     step = max(1, CELLS_AT_ONCE // size)
@@ -37,8 +37,9 @@ def regression_weights(inverse: Array, k: int) -> Iterator[tuple[Array, Rows]]:
         weights /= -inverse[own, own][:, None]
         weights[own - first, own] = 0
         strengths = np.abs(weights)
-        if k < size - 1:
-            strengths -= np.partition(strengths, size - k - 1)[:, size - k - 1, None]
-        kept = strengths > 0
-        values = np.copysign(strengths[kept], weights[kept])
-        yield own, from_sorted(*np.nonzero(kept), values, weights.shape)
+        edges = [int(noise * size), max(int(noise * size), size - k - 1)]
+        ordered = np.sort(strengths) if edges[1] else np.zeros((len(own), 1), np.float32)
+        kept = strengths > ordered[:, edges[1], None]
+        weights -= np.copysign(ordered[:, edges[0], None], weights)
+        columns = np.broadcast_to(np.arange(size, dtype=index_type(size)), kept.shape)[kept]
+        yield own, Rows(offsets(kept.sum(axis=1)), columns, weights[kept], size)

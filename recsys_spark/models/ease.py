@@ -24,6 +24,10 @@ from recsys_spark.spark.placement import placed
 # The float32 matrix, and on Spark 3.5 its pieces too, which may arrive all at once.
 BYTES_PER_CELL = 10
 TAIL_NEIGHBOURS = 100
+# Past these, each item keeps its strongest weights, so that the model ships and scores quickly.
+MOST_WEIGHTS = 50_000_000
+SCORING_WORK = 2e10  # likings × weights an item
+FEWEST_WEIGHTS = 500
 
 
 class EASE(Recommender):
@@ -43,16 +47,18 @@ class EASE(Recommender):
         {"relative_ridge": 1.0},
         {"relative_ridge": 8.0},
         {"relative_ridge": 0.5},
-        {"neighbours": 500, "relative_ridge": 1.0},
+        {"noise": 0.5},
+        {"noise": 0.7, "relative_ridge": 0.7},
         {"popularity_power": 0.0},
     )
 
     relative_ridge: PositiveFloat = 2.0
     ridge: PositiveFloat | None = None  # one λ for all items, in place of the relative ones
-    ridge_power: Share = 0.4
+    ridge_power: Share = 0.3
     user_power: Share = 0.5
-    popularity_power: float = Field(0.05, ge=-1, le=1)
-    neighbours: PositiveInt = 1500
+    popularity_power: float = Field(0.1, ge=-1, le=1)
+    noise: float = Field(0.0, ge=0, lt=1)
+    neighbours: PositiveInt | None = None
     exact_items: PositiveInt | None = None
 
     def learn(self, data: Dataset) -> Learned:
@@ -69,11 +75,12 @@ class EASE(Recommender):
         slabs = data.remembered(
             ("gram", self.user_power, size), lambda: gram(table(width=size), resources).cached()
         )
-        solve = partial(self._solved, size, len(catalogue), resources.executor_cores)
+        affordable = min(MOST_WEIGHTS // size, int(SCORING_WORK / max(1, catalogue.likes.sum())))
+        k = min(size, self.neighbours or max(FEWEST_WEIGHTS, affordable))
+        solve = partial(self._solved, size, k, len(catalogue), resources.executor_cores)
         together = Packed(placed(slabs.frame, "key", 1), Slab, 1)
-        k = min(self.neighbours, size)
         links = Links(Packed(together.stream(solve, Step(Lists)), Lists, 1), size * k, k)
-        details: dict[str, Any] = {"exact_items": size}
+        details: dict[str, Any] = {"exact_items": size, "weights_per_item": min(k, size - 1)}
         if size < liked:
             tail = Comparison(Measure(), targets=np.arange(len(catalogue)) >= size)
             nearest = data.remembered(
@@ -87,7 +94,7 @@ class EASE(Recommender):
         return Learned(catalogue, links, details=details)
 
     def _solved(
-        self, size: int, width: int, threads: int, slabs: Iterator[Slab]
+        self, size: int, k: int, width: int, threads: int, slabs: Iterator[Slab]
     ) -> Iterator[Keyed]:
         cells = np.zeros((size, size), np.float32)
         for slab in slabs:
@@ -97,7 +104,7 @@ class EASE(Recommender):
         relative = np.maximum(squares / typical, 1e-6)
         ridges = self.relative_ridge * typical * relative**self.ridge_power
         invert(cells, ridges if self.ridge is None else np.full(size, self.ridge), threads)
-        for own, rows in regression_weights(cells, self.neighbours):
+        for own, rows in regression_weights(cells, k, self.noise):
             rows = rows.scaled(relative[own] ** -self.popularity_power)
             yield Keyed(0, Lists(own, rows.renumbered(np.arange(size), width)))
 
