@@ -29,7 +29,7 @@ from recsys_spark.data.ids import arrow_type
 from recsys_spark.kernels.jit import Array
 from recsys_spark.kernels.picking import strongest
 from recsys_spark.kernels.sparse import Rows, offsets
-from recsys_spark.spark.packed import Step
+from recsys_spark.spark.sink import Sink
 
 SOURCES = pa.array(["popular", "model"])
 
@@ -49,15 +49,15 @@ class ListWriter:
     arrays: bool
 
     @property
-    def step(self) -> Step[Any]:
+    def schema(self) -> StructType:
         entry = {"item": self.item_type, "rank": IntegerType(), "score": FloatType()}
         entry["source"] = StringType()
         if self.reasons:
             reason = _struct(item=self.item_type, contribution=FloatType(), share=FloatType())
             entry["reasons"] = ArrayType(reason)
         if self.arrays:
-            return Step(schema=_struct(user=self.user_type, items=ArrayType(_struct(**entry))))
-        return Step(schema=_struct(user=self.user_type, **entry))
+            return _struct(user=self.user_type, items=ArrayType(_struct(**entry)))
+        return _struct(user=self.user_type, **entry)
 
     def batch(self, block: UserBlock, ranked: Ranked) -> pa.RecordBatch:
         rows, is_model = ranked.rows, ranked.is_model
@@ -115,7 +115,7 @@ class ListCounts:
         )
 
 
-def similar_items(links: Links, catalogue: Catalogue, n: int, allowed: Array | None) -> DataFrame:
+def similar_items(links: Links, catalogue: Catalogue, n: int, allowed: Array | None, sink: Sink) -> DataFrame:
     ids, kind = catalogue.ids, catalogue.id_type
     schema = _struct(item=kind, neighbour=kind, rank=IntegerType(), similarity=FloatType())
 
@@ -127,7 +127,7 @@ def similar_items(links: Links, catalogue: Catalogue, n: int, allowed: Array | N
             cells = [items, ids.take(best.columns), ranks.astype(np.int32), best.data]
             yield pa.record_batch(cells, names=schema.names)
 
-    return links.parts.stream(batches, Step(schema=schema))
+    return links.parts.stream(batches, sink(schema))
 
 
 @dataclass(frozen=True)
@@ -136,10 +136,8 @@ class PredictionWriter:
     item_type: DataType
 
     @property
-    def step(self) -> Step[Any]:
-        return Step(
-            schema=_struct(user=self.user_type, item=self.item_type, prediction=FloatType())
-        )
+    def schema(self) -> StructType:
+        return _struct(user=self.user_type, item=self.item_type, prediction=FloatType())
 
     def batches(self, block: UserBlock, pairs: Rows, values: Array) -> Iterator[pa.RecordBatch]:
         if len(values):

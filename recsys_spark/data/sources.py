@@ -9,6 +9,7 @@ from pyspark.errors import AnalysisException, PySparkException
 from pyspark.sql import SparkSession
 
 from recsys_spark.data.dialect import Expectation
+from recsys_spark.data.parquet import LocalParquetTable
 from recsys_spark.data.table import FrameTable, Table
 from recsys_spark.data.text_tables import DelimitedTable, JsonTable, first_lines, shown
 from recsys_spark.errors import InputError
@@ -94,7 +95,9 @@ def _columnar(spark: SparkSession, files: Files, path: str, found: list[Entry], 
     elif len(found) > 1 and (partition := re.match(r"(.*?)/[^/]+=", found[0].path)):
         if all(entry.path.startswith(partition[1]) for entry in found):
             reader = reader.option("basePath", partition[1])
-    return FrameTable(path, reader.load([unglobbed(entry.path) for entry in found]), True)
+    local = form == "parquet" and all(entry.path.startswith("file:") for entry in found)
+    frame = reader.load([unglobbed(entry.path) for entry in found])
+    return (LocalParquetTable if local else FrameTable)(path, frame, from_files=True)
 
 
 def _is_hidden(entry: Entry) -> bool:

@@ -26,6 +26,7 @@ from recsys_spark.models.recommender import PairsOf, Recommender, UsePredictions
 from recsys_spark.options import checked
 from recsys_spark.spark.packed import Step
 from recsys_spark.spark.resources import EngineSettings, Resources
+from recsys_spark.spark.sink import Sink, to_frame
 
 SIMILAR_N = 20
 FACTOR_NEIGHBOURS = 50_000  # only the most popular items: the cost is their square
@@ -109,7 +110,7 @@ class Model:
         return build_dataset(source, catalogue=catalogue)
 
     def lists(
-        self, data: Dataset, settings: ListSettings, allowed: Array | None, counts: Any = None
+        self, data: Dataset, settings: ListSettings, allowed: Array | None, sink: Sink = to_frame, counts: Any = None
     ) -> DataFrame:
         """`counts` is an accumulator for `ListCounts`."""
         if settings.reasons and not self.recipe.gives_reasons:
@@ -123,15 +124,15 @@ class Model:
                 counts.add(outputs.ListCounts.of(block, lists))
             return [writer.batch(block, lists)]
 
-        return self.ranked(data, Wanted.of(settings, allowed), finish, writer.step)
+        return self.ranked(data, Wanted.of(settings, allowed), finish, sink(writer.schema))
 
     def ranked(self, data: Dataset, wanted: Wanted, finish: Finish, step: Step[Any]) -> DataFrame:
         return ranked(data, *self.recipe.ranking(self.learned), wanted, finish, step)
 
-    def predictions(self, data: Dataset, source: Source) -> DataFrame:
+    def predictions(self, data: Dataset, source: Source, sink: Sink = to_frame) -> DataFrame:
         asked = source.tables[Role.ASKED]
         writer = outputs.PredictionWriter(asked.user_type, asked.item_type)
-        return self.predicted(data, _asked, writer.batches, writer.step)
+        return self.predicted(data, _asked, writer.batches, sink(writer.schema))
 
     def predicted(
         self, data: Dataset, pairs_of: PairsOf, use: UsePredictions, step: Step[Any]
@@ -140,7 +141,7 @@ class Model:
             raise self.recipe.cannot_predict()
         return self.recipe.predicted(self.learned, data, pairs_of, use, step)
 
-    def similar(self, n: int, allowed: Array | None) -> DataFrame | None:
+    def similar(self, n: int, allowed: Array | None, sink: Sink = to_frame) -> DataFrame | None:
         learned, resources = self.learned, Resources.of(self.spark, self.engine)
         links: Links | None = learned.neighbours
         if links is not None and allowed is not None and learned.search is not None:
@@ -151,7 +152,7 @@ class Model:
             vectors = vectors * (weights / np.linalg.norm(learned.factors.right, axis=0))
             links = factor_neighbours(self.spark, vectors, n, allowed, resources.cores)
         return (
-            None if links is None else outputs.similar_items(links, learned.catalogue, n, allowed)
+            None if links is None else outputs.similar_items(links, learned.catalogue, n, allowed, sink)
         )
 
     def _source(

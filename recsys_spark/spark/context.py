@@ -6,7 +6,7 @@ from typing import Any
 
 from pyspark import AccumulatorParam
 from pyspark.accumulators import Accumulator
-from pyspark.sql import SparkSession
+from pyspark.sql import DataFrame, SparkSession
 
 DESCRIPTION = "spark.job.description"
 
@@ -34,6 +34,12 @@ def sql_settings(spark: SparkSession, settings: dict[str, str]) -> Iterator[None
     finally:
         for key, old in before.items():
             spark.conf.unset(key) if old is None else spark.conf.set(key, old)
+
+
+def collected(frame: DataFrame) -> list[Any]:
+    """Arrow batches. `collect` pickles bytes as text, slowly, and Spark 3.5 has no `toArrow`."""
+    private: Any = frame
+    return list(private._collect_as_arrow())
 
 
 class _Union(AccumulatorParam[Any]):

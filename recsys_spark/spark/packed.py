@@ -22,6 +22,7 @@ from pyspark import StorageLevel, TaskContext
 from pyspark.sql import DataFrame
 from pyspark.sql.types import BinaryType, LongType, StructField, StructType
 
+from recsys_spark.spark.context import collected
 from recsys_spark.spark.packing import pack, unpack
 from recsys_spark.spark.placement import placed, slots
 
@@ -161,7 +162,7 @@ def total_of(frame: DataFrame, partitions: int, size: int = 0) -> Any:
     while partitions > fan_in:
         partitions = -(-partitions // fan_in)
         notes = Step[Any]().run(placed(notes, "key", partitions), _add_notes)
-    return _sum_in_order([(row.key, row.note) for row in notes.collect()])
+    return _sum_in_order(collected(notes))
 
 
 class Side(NamedTuple):
@@ -210,7 +211,7 @@ def join_tiles(
     return step.run(tiles, task)
 
 
-def _rows(batches: Iterator[pa.RecordBatch], *names: str) -> Iterator[list[Any]]:
+def _rows(batches: Iterable[pa.RecordBatch], *names: str) -> Iterator[list[Any]]:
     for batch in batches:
         for cells in zip(*(batch[name] for name in names), strict=True):
             yield [
@@ -247,13 +248,11 @@ def _as_cell(data: Any) -> pa.Array:
 
 
 def _add_notes(batches: Iterator[pa.RecordBatch]) -> Iterator[Keyed]:
-    yield Keyed(
-        0, None, _sum_in_order([(key, note) for key, note in _rows(batches, "key", "note")])
-    )
+    yield Keyed(0, None, _sum_in_order(batches))
 
 
-def _sum_in_order(notes: list[tuple[int, Any]]) -> Any:
-    notes.sort(key=lambda entry: entry[0])
+def _sum_in_order(batches: Iterable[pa.RecordBatch]) -> Any:
+    notes = sorted(_rows(batches, "key", "note"), key=lambda row: row[0])
     return reduce(add, (pickle.loads(note) for _, note in notes)) if notes else None
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import SparkSession
 
 from recsys_spark.blocks.dataset import Dataset, build_dataset
 from recsys_spark.data.dialect import Expectation
@@ -28,6 +28,7 @@ from recsys_spark.runs.output import Output
 from recsys_spark.runs.tables import trial_summaries
 from recsys_spark.settings import Settings
 from recsys_spark.spark.resources import Resources
+from recsys_spark.spark.sink import Sink, to_parquet
 from recsys_spark.stages import Stages, log
 
 SIDE_NAMES = {
@@ -173,8 +174,8 @@ class Job:
             table = self.side_table(self.reading.titles, "item", "title")
             return read_titles(table, self.reading, data.catalogue.ids, self.warn)
 
-    def write(self, name: str, table: DataFrame | pa.Table) -> None:
-        if isinstance(table, DataFrame):
-            table.write.parquet(f"{self.folder}/{name}")
-        else:
-            self.output.files.write_table(f"{self.folder}/{name}", table)
+    def sink(self, name: str) -> Sink:
+        return to_parquet(self.output.files.absolute(f"{self.folder}/{name}"))
+
+    def write(self, name: str, table: pa.Table) -> None:
+        self.output.files.write_table(f"{self.folder}/{name}", table)

@@ -12,7 +12,7 @@ def predict(job: Job) -> None:
     source = job.read({Role.ASKED: job.settings.predict.pairs}, splitting=tuning)
     model, data = job.fitted(source, "rmse")
     with job.stages.stage("Predict and write the ratings"):
-        job.write("predictions", model.predictions(data, source))
+        model.predictions(data, source, job.sink("predictions"))
     with job.stages.stage("Save the model"):
         model.save(f"{job.folder}/model")
     job.facts["output"] = output = {

@@ -29,10 +29,9 @@ def recommend(job: Job) -> None:
 
     counts = union_accumulator(job.spark)
     with job.stages.stage("Rank and write the lists"):
-        job.write("recommendations", model.lists(data, lists, allowed, counts))
+        model.lists(data, lists, allowed, job.sink("recommendations"), counts)
     with job.stages.stage("Write the similar items"):
-        if (similar := model.similar(lists.similar_n, allowed)) is not None:
-            job.write("similar_items", similar)
+        model.similar(lists.similar_n, allowed, job.sink("similar_items"))
     with job.stages.stage("Save the model"):
         model.save(f"{job.folder}/model")
         if titles is not None:

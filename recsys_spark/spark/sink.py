@@ -1,0 +1,58 @@
+"""Steps whose rows go straight to a Parquet folder."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from pyspark import TaskContext
+from pyspark.sql import DataFrame
+from pyspark.sql.types import StructType
+
+from recsys_spark.spark.packed import Step
+from recsys_spark.spark.resources import is_local
+
+# Where the rows of a given schema go.
+Sink = Callable[[StructType], Step[Any]]
+GROUP_ROWS = 1 << 20
+
+
+def to_frame(schema: StructType) -> Step[Any]:
+    return Step(schema=schema)
+
+
+def to_parquet(folder: str) -> Sink:
+    """`folder` is a new one, given as Hadoop qualifies it."""
+    return lambda schema: _Writing(schema=schema, folder=folder)
+
+
+@dataclass(frozen=True)
+class _Writing(Step[Any]):
+    """Runs at once. On one machine, Arrow writes the files: Spark's writer takes 8 times as long."""
+
+    folder: str = ""
+
+    def run(self, frame: DataFrame, work: Callable[[Iterator[Any]], Iterable[Any]]) -> DataFrame:
+        from pyspark.sql.pandas.types import to_arrow_schema
+
+        rows = super().run(frame, work)
+        if not (is_local(frame.sparkSession.sparkContext.master) and self.folder[:5] == "file:"):
+            rows.write.parquet(self.folder)
+            return rows
+        folder, schema = Path(self.folder[5:]), to_arrow_schema(self.schema)
+        folder.mkdir(parents=True)
+        Step[Any]().run(frame, lambda batches: _write(folder, schema, work(batches))).collect()
+        (folder / "_SUCCESS").touch()
+        return rows
+
+
+def _write(folder: Path, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> list[Any]:
+    context = TaskContext.get()
+    path = folder / f"part-{context.partitionId() if context else 0:05}.parquet"
+    few_values = ["rank", "source"]
+    with pq.ParquetWriter(path, schema, use_dictionary=few_values, store_schema=False) as writer:
+        for batch in batches:
+            writer.write_table(pa.table(batch).cast(schema), GROUP_ROWS)
+    return []
