@@ -100,13 +100,20 @@ def test_a_condition_on_text_compares_numbers_as_numbers(read, write):
         read(path, where="cost > 0")
 
 
-def test_text_split_across_tasks_keeps_a_late_quoted_line_break(spark, read, write):
-    rows = [(f"u{n}", "line\n" * 400 + "end" if n == 700 else "A") for n in range(900)]
-    path = write("in.csv", pd.DataFrame(rows, columns=["user", "item"]).to_csv(index=False))
+@pytest.mark.parametrize("name", ["read by tasks.csv", "read by Spark"])
+@pytest.mark.parametrize("item", ["plain", "line\n" * 400 + "end"], ids=["plain", "line breaks"])
+def test_text_split_across_tasks_loses_no_row(spark, read, write, monkeypatch, name, item):
+    monkeypatch.setattr("recsys_spark.data.local.PIECE_BYTES", 777)
+    rows = [(f"u{n}", item if n == 700 else "A") for n in range(900)]
+    path = write(name, pd.DataFrame(rows, columns=["user", "item"]).to_csv(index=False))
     with sql_settings(spark, {"spark.sql.files.maxPartitionBytes": "1500"}):
-        found = read(path)
-    assert len(found) == 900
-    assert ("u700", "line\n" * 400 + "end") in found
+        assert set(read(path)) == set(rows)
+
+
+def test_parquet_split_across_tasks_loses_no_row(read, tmp_path, monkeypatch):
+    monkeypatch.setattr("recsys_spark.data.local.PIECE_BYTES", 900)
+    FRAME.astype("category").to_parquet(tmp_path / "in", row_group_size=2)
+    assert read(tmp_path / "in") == CLEAN
 
 
 def test_another_encoding_must_be_named(read, write):

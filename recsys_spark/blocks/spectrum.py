@@ -12,7 +12,6 @@ from recsys_spark.blocks.tiles import Matrix, Strip
 from recsys_spark.kernels.jit import Array
 from recsys_spark.kernels.sparse import Rows, stacked
 from recsys_spark.spark.packed import Inbox, Keyed, Side, Step, join_tiles, total_of
-from recsys_spark.spark.row_matrix import VECTORS, as_vectors, right_singular
 
 OVERSAMPLING = 10
 RESULT_BYTES = 24 << 20
@@ -111,6 +110,9 @@ def _orthonormal(block: Array, floor: float) -> Array:
 
 def row_matrix_svd(matrix: Matrix, rank: int, budget: int) -> Spectrum:
     """MLlib's cost goes with the columns, so the narrow side becomes the columns."""
+    # MLlib is slow to import, and every Python worker imports this module.
+    from recsys_spark.spark.row_matrix import VECTORS, as_vectors, right_singular
+
     vectors: Step[Any] = Step(schema=VECTORS)
     if matrix.users >= matrix.width or 4 * matrix.bytes > budget:
         rows = matrix.strips.stream(lambda strips: (as_vectors(s.rows) for s in strips), vectors)

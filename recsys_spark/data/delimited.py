@@ -37,7 +37,7 @@ def parse_lines(
     for file, group in groupby(pieces, key=lambda piece: piece[0]):
         lines = (batch["line"] for _, batch in group)
         try:
-            for table in _parse_stream(lines, dialect, wanted, whole=file is not None):
+            for table in parse_stream(lines, dialect, wanted, whole=file is not None):
                 yield file, table
         except UnicodeError as error:
             raise InputError(f"{file} {encoding_complaint(error, dialect.encoding)}") from None
@@ -55,9 +55,10 @@ def by_file(batch: pa.RecordBatch) -> Iterator[tuple[str | None, pa.RecordBatch]
         start = end
 
 
-def _parse_stream(
+def parse_stream(
     batches: Iterable[pa.Array], dialect: Dialect, wanted: list[int], whole: bool
 ) -> Iterator[pa.Table]:
+    """A `whole` stream starts at the top of its file."""
     decoder = codecs.getincrementaldecoder(dialect.encoding)()
     preamble = [f"{line}\n".encode(dialect.encoding) for line in dialect.preamble]
     pending, to_skip = "", len(preamble) if whole else 0

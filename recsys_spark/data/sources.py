@@ -9,7 +9,7 @@ from pyspark.errors import AnalysisException, PySparkException
 from pyspark.sql import SparkSession
 
 from recsys_spark.data.dialect import Expectation
-from recsys_spark.data.parquet import LocalParquetTable
+from recsys_spark.data.local import LocalParquetTable
 from recsys_spark.data.table import FrameTable, Table
 from recsys_spark.data.text_tables import DelimitedTable, JsonTable, first_lines, shown
 from recsys_spark.errors import InputError

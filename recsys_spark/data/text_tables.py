@@ -3,6 +3,7 @@
 import json
 from collections import defaultdict
 from functools import partial, reduce
+from pathlib import Path
 
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
@@ -11,9 +12,10 @@ from pyspark.sql.types import StringType, StructField, StructType
 from recsys_spark.data.columns import listed, matching, simplified
 from recsys_spark.data.delimited import parse_lines
 from recsys_spark.data.dialect import Dialect, Expectation, decoded, sniff
+from recsys_spark.data.local import text_scan
 from recsys_spark.data.table import Scan, TextTable, quoted
 from recsys_spark.errors import InputError
-from recsys_spark.spark.files import Entry, Files, unglobbed
+from recsys_spark.spark.files import PLAIN_TEXT, Entry, Files, unglobbed
 
 HEAD = 16 << 10
 LONGEST_HEAD = 16 << 20
@@ -22,6 +24,10 @@ NEVER_SPLIT = 4 << 20  # Spark's openCostInBytes, below which it does not split 
 
 def shown(path: str) -> str:
     return path.removeprefix("file:")
+
+
+def _is_plain_and_local(entry: Entry) -> bool:
+    return entry.path.startswith("file:") and entry.name.lower().endswith(PLAIN_TEXT)
 
 
 def first_lines(files: Files, entry: Entry, encoding: str, lines: int) -> tuple[str, str]:
@@ -71,6 +77,10 @@ class DelimitedTable(TextTable):
         for dialect, entries in self.groups.items():
             wanted = [self._place(dialect, entries[0], column) for column in columns]
             whole = careful or not dialect.splittable
+            if not whole and all(map(_is_plain_and_local, entries)):
+                paths = [Path(shown(entry.path)) for entry in entries]
+                scans.append(text_scan(self.spark, paths, dialect, wanted))
+                continue
             frame = self._whole_files(entries) if whole else self._lines(entries, whole=False)
             scans.append(Scan(frame, partial(parse_lines, dialect=dialect, wanted=wanted)))
         return scans

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.linalg import lapack
 from threadpoolctl import threadpool_limits
 
 from recsys_spark.kernels.jit import Array
@@ -16,6 +15,8 @@ LEAST_RIDGE = 1e-4
 
 def invert(gram: Array, ridges: Array, threads: int) -> None:
     """Replace the upper triangle of `gram` with that of (gram + diag(ridges))⁻¹."""
+    from scipy.linalg import lapack
+
     gram[np.diag_indices(len(gram))] += np.maximum(ridges, LEAST_RIDGE * gram.diagonal())
     with threadpool_limits(threads):
         _, failed = lapack.spotrf(gram.T, lower=True, overwrite_a=True, clean=False)

@@ -17,6 +17,7 @@ from recsys_spark.errors import InputError
 
 # Here a write appears whole or not at all, while a rename is a copy and a delete.
 OBJECT_STORES = {"s3", "s3a", "s3n", "gs", "oss", "cos", "cosn"}
+PLAIN_TEXT = (".csv", ".tsv", ".txt", ".dat", ".json", ".jsonl")  # never compressed
 
 
 class Entry(NamedTuple):
@@ -81,7 +82,7 @@ class Files:
         system, place = self._locate(path)
         stream = system.open(place)
         try:
-            if not path.lower().endswith((".csv", ".tsv", ".txt", ".json")):
+            if not path.lower().endswith(PLAIN_TEXT):
                 codec = self._hadoop.io.compress.CompressionCodecFactory(self._conf).getCodec(place)
                 stream = codec.createInputStream(stream) if codec else stream
             return bytes(stream.readNBytes(size))

@@ -101,7 +101,7 @@ class Packed(Generic[Record]):
 
     def cached(self) -> Packed[Record]:
         if not self.frame.is_cached:
-            self.frame.persist(StorageLevel.MEMORY_AND_DISK)
+            self.frame.persist(StorageLevel.MEMORY_AND_DISK_DESER)
             weakref.finalize(self, _release, self.frame).atexit = False
         return self
 

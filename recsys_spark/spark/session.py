@@ -15,8 +15,16 @@ from recsys_spark.spark.java import ClassArchive, checked_java
 from recsys_spark.spark.resources import GIB, MIB, is_local, machine_memory
 
 JAVA_OPTIONS = "spark.driver.extraJavaOptions"
+# The optimising compiler would take a core from the kernels, for code that runs for seconds.
+# These thresholds, about 15 times the usual ones, keep it for loops over rows.
+JAVA_TUNING = (
+    "-XX:+IgnoreUnrecognizedVMOptions -XX:+UseTransparentHugePages "
+    "-XX:Tier4InvocationThreshold=100000 -XX:Tier4MinInvocationThreshold=20000 "
+    "-XX:Tier4CompileThreshold=200000 -XX:Tier4BackEdgeThreshold=400000"
+)
 SQL_DEFAULTS = {
     "spark.sql.execution.arrow.maxRecordsPerBatch": "262144",
+    "spark.sql.execution.arrow.maxBytesPerBatch": str(4 * MIB),
     "spark.sql.legacy.parquet.nanosAsLong": "true",
     "spark.sql.session.timeZone": "UTC",
 }
@@ -44,12 +52,14 @@ def local_conf(java_options: str = "") -> dict[str, str]:
         "spark.ui.showConsoleProgress": "false",
         # Blocks are large, hardly compress, and never leave the machine.
         "spark.shuffle.compress": "false",
+        "spark.shuffle.checksum.enabled": "false",
+        "spark.shuffle.spill.compress": "false",
         "spark.broadcast.compress": "false",
         "spark.sql.inMemoryColumnarStorage.compressed": "false",
         "spark.buffer.size": str(MIB),
         "spark.sql.adaptive.enabled": "false",
         "spark.sql.shuffle.partitions": str(2 * (os.cpu_count() or 1)),
-        JAVA_OPTIONS: f"-Dlog4j2.configurationFile={log} {java_options}",
+        JAVA_OPTIONS: f"-Dlog4j2.configurationFile={log} {JAVA_TUNING} {java_options}",
     }
     if "SPARK_HOME" not in os.environ:
         conf["spark.python.daemon.module"] = "recsys_spark.spark.daemon"
@@ -93,7 +103,8 @@ def command_session(
                 jvm: Any = spark._jvm
                 archive.build(jvm.java.lang.System.getProperty("java.class.path"))
         finally:
-            spark.stop()
+            # spark.stop() would also wait for Python threads that end with the process anyway.
+            spark.sparkContext._jsc.stop()
     finally:
         if archive:
             archive.forget_listing()
