@@ -61,7 +61,7 @@ def test_hybrid_adds_the_leading_factors_of_the_normalised_table(frame, width):
     right = np.linalg.svd((X / roots / X.sum(1)[:, None] ** 0.5)[:, head])[2][:4]
     scores = X @ reference.without_selves(reference.degree(X, 0.5, 0.65, 0.35))
     smooth = (X / roots)[:, head] @ right.T @ right * roots[head]
-    scores[:, head] += 0.15 * X.sum(1).mean() ** 0.5 * smooth
+    scores[:, head] += 0.1 * X.sum(1).mean() ** 0.5 * smooth
     model = Hybrid(rank=4, factor_items=width).fit(frame)
     assert_scores(model, frame, scores)
     assert ("note" in model.details) == (width < 30)

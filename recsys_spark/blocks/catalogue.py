@@ -104,7 +104,9 @@ class Tally:
         both = pa.concat_tables([self.items, other.items]).group_by("item", use_threads=False)
         sums = both.aggregate([(name, "sum") for name in names])
         columns = {name: sums[f"{name}_sum"] for name in names}
-        return Tally(pa.table({"item": sums["item"], **columns}), self.users + other.users)
+        # Each chunk is a slice of one buffer, and would be pickled with all of it.
+        items = pa.table({"item": sums["item"], **columns}).combine_chunks()
+        return Tally(items, self.users + other.users)
 
     @staticmethod
     def of(block: MergedBlock, meaning: Meaning, now: float) -> Tally:

@@ -36,20 +36,22 @@ class Hybrid(ItemKNN):
     name = "hybrid"
     grid = (
         {},
-        {"weight": 0.07},
-        {"weight": 0.3},
+        {"weight": 0.05},
+        {"weight": 0.25},
         {"alpha": 0.55},
         {"alpha": 0.4, "neighbours_of": "candidate", "neighbours": 100},
         {"rank": 64, "weight": 0.3},
         {"rank": 1024},
-        {"rank": 1024, "weight": 0.08},
+        {"rank": 1024, "weight": 0.06},
+        {"rank": 1024, "neighbours": 1200},
+        {"rank": 1024, "alpha": 0.75},
     )
 
     neighbours: PositiveInt = 500
     alpha: Share = 0.65
     neighbours_of: Literal["candidate", "history"] = "history"
     rank: PositiveInt | None = None
-    weight: NonNegativeFloat = 0.15
+    weight: NonNegativeFloat = 0.1
     factor_items: PositiveInt | None = None
     passes: int = Field(5, ge=2, le=50)
 
