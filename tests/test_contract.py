@@ -39,7 +39,9 @@ def test_lists_are_full_ordered_and_unseen(fitted):
     rows = fitted[1]
     scores = grouped([row for row in rows if row["source"] == "model"], shown="score")
     assert len(scores) > len(RATINGS) * 0.9
-    assert all(own == sorted(own, reverse=True) and np.isfinite(own).all() for own in scores.values())
+    assert all(
+        own == sorted(own, reverse=True) and np.isfinite(own).all() for own in scores.values()
+    )
     for user, items in grouped(rows).items():
         assert len(set(items)) == len(items) == 10
         assert not RATINGS[user, items].any()
@@ -50,7 +52,12 @@ def test_a_saved_model_gives_the_same_lists_and_a_shorter_one_is_their_start(
 ):
     model, rows = fitted
     model.save(tmp_path / "model")
-    assert {p.suffix for p in tmp_path.rglob("*") if p.is_file()} <= {".json", ".parquet", ".crc", ""}
+    assert {p.suffix for p in tmp_path.rglob("*") if p.is_file()} <= {
+        ".json",
+        ".parquet",
+        ".crc",
+        "",
+    }
     again = lists(load_model(spark, tmp_path / "model").recommend(frame, 5))
     assert again == {user: items[:5] for user, items in grouped(rows).items()}
 

@@ -163,7 +163,11 @@ def test_wide_tables_and_their_zeros(read, write):
     unsure = write("stars.csv", "user,P,Q\na,5,0\nb,,3\n")
     with pytest.raises(InputError, match="input.zeros"):
         read(unsure, layout="wide")
-    assert read(unsure, layout="wide", zeros="rating") == {("a", "P"): 5, ("a", "Q"): 0, ("b", "Q"): 3}
+    assert read(unsure, layout="wide", zeros="rating") == {
+        ("a", "P"): 5,
+        ("a", "Q"): 0,
+        ("b", "Q"): 3,
+    }
 
 
 def test_events_have_weights_and_an_unlisted_one_is_refused(read, write):
@@ -176,7 +180,11 @@ def test_events_have_weights_and_an_unlisted_one_is_refused(read, write):
 
 @pytest.mark.parametrize(
     ("weighting", "expected"),
-    [("log", [1.386294, 0.693147]), ("tfidf", [2.079442, 1.098612]), ("bm25", [0.267405, 0.609970])],
+    [
+        ("log", [1.386294, 0.693147]),
+        ("tfidf", [2.079442, 1.098612]),
+        ("bm25", [0.267405, 0.609970]),
+    ],
 )
 def test_weightings_stay_positive_for_an_item_that_everyone_has(read, write, weighting, expected):
     path = write("in.csv", "user,item,plays\na,P,3\na,Q,1\nb,P,1\n")

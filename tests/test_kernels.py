@@ -110,7 +110,9 @@ def test_lists_are_the_best_unseen_scores(data, x, n, with_dense, with_prior, da
     found = best_items(sparse(x), sparse(weights), sparse(x), n, **options)
     for user, cells in enumerate(reference.unseen(scores, x)):
         own = found.slice(user, user + 1)
-        best = [item for item in np.argsort(-cells, kind="stable") if cells[item] > options["least"]]
+        best = [
+            item for item in np.argsort(-cells, kind="stable") if cells[item] > options["least"]
+        ]
         np.testing.assert_allclose(own.data, cells[best[:n]], rtol=1e-5, atol=1e-6)
         np.testing.assert_allclose(own.data, cells[own.columns], rtol=1e-5, atol=1e-6)
         if not damped and not with_prior:

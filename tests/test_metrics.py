@@ -48,7 +48,9 @@ def test_spearman_agrees_with_scipy_and_is_undefined_for_a_constant(pairs):
     noise = 1e-9 * np.arange(len(truth))
     found = means(rating_metrics(rows([range(len(truth))], truth), predicted + noise, 25, 3.5))
     defined = np.ptp(truth) and np.ptp(predicted)
-    assert found["spearman"] == pytest.approx(stats.spearmanr(truth, predicted)[0] if defined else None)
+    assert found["spearman"] == pytest.approx(
+        stats.spearmanr(truth, predicted)[0] if defined else None
+    )
     assert found["rmse"] == pytest.approx(np.mean((truth - predicted) ** 2) ** 0.5, abs=1e-6)
 
 

@@ -22,7 +22,9 @@ def out(tmp_path):
 @pytest.fixture
 def nightly(job, write, out):
     def nightly(run_id, *layers, text=T_CSV):
-        return job("recommend", PLAIN, *layers, input=write("in.csv", text), output=out, run_id=run_id)
+        return job(
+            "recommend", PLAIN, *layers, input=write("in.csv", text), output=out, run_id=run_id
+        )
 
     return nightly
 
@@ -134,7 +136,9 @@ def test_everything_works_on_another_hadoop_file_system(spark, job, write, tmp_p
 
 
 def test_from_run_reads_new_rows_with_the_saved_columns_and_signals(job, write):
-    text = "who,what,plays\n" + "".join(f"{u},{i},{1 + u * i % 5}\n" for u in range(9) for i in range(u))
+    text = "who,what,plays\n" + "".join(
+        f"{u},{i},{1 + u * i % 5}\n" for u in range(9) for i in range(u)
+    )
     columns = {"path": write("in.csv", text), "user": "who", "item": "what"}
     first = job("recommend", input=columns, signals={"weighting": "bm25"})
     again = job("recommend", input=columns["path"], from_run=first["folder"])

@@ -37,7 +37,9 @@ def test_the_library_raises_the_same_errors():
 def test_an_assignment_wins_over_the_file_and_leaves_its_other_keys(write):
     from pathlib import Path
 
-    config = read_config(Path(write("a.toml", "\ufeff[model]\r\nneighbours = 5\r\nalpha = 0.1\r\n")))
+    config = read_config(
+        Path(write("a.toml", "\ufeff[model]\r\nneighbours = 5\r\nalpha = 0.1\r\n"))
+    )
     values = merged(PATHS, config, assignments(["model.neighbours=7", "input.user=007"]))
     settings = job_settings("recommend", values)
     assert settings.recipe("recommend") == ItemKNN(neighbours=7, alpha=0.1)

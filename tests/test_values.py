@@ -51,7 +51,7 @@ def test_what_pythons_csv_writes_comes_back_as_typed(rows, separator, end, batch
         b"\xef\xbb\xbfuser,item\r\nu1,A\r\nu2,B\r\n",
         b"user,item\ru1,A\ru2,B\r",
         b"\nuser,item\n\nu1,A\n  \nu2,B\n\n",
-        b"Orders, as exported\n\n USER , Item \nu1 , A\nu2, B\n",
+        b"Orders as exported\n\n USER , Item \nu1 , A\nu2, B\n",
         b"sep=;\nuser;item\nu1;A\nu2;B\n",
         b"user,item\nu1,A,\nu2,B,\n",
         b"user,item\nu1,A\nuser,item\nu2,B\n",

@@ -12,7 +12,7 @@ from recsys_spark.blocks.tiles import Comparison, Crossing, Matrix, Tiling
 from recsys_spark.blocks.windows import Lists, TopK
 from recsys_spark.kernels.jit import Array
 from recsys_spark.kernels.similarity import Measure
-from recsys_spark.kernels.sparse import Rows, transposed_together
+from recsys_spark.kernels.sparse import transposed_together
 from recsys_spark.spark.packed import Keyed, Packed, Step
 from recsys_spark.spark.resources import Resources
 

@@ -115,7 +115,9 @@ class ListCounts:
         )
 
 
-def similar_items(links: Links, catalogue: Catalogue, n: int, allowed: Array | None, sink: Sink) -> DataFrame:
+def similar_items(
+    links: Links, catalogue: Catalogue, n: int, allowed: Array | None, sink: Sink
+) -> DataFrame:
     ids, kind = catalogue.ids, catalogue.id_type
     schema = _struct(item=kind, neighbour=kind, rank=IntegerType(), similarity=FloatType())
 

@@ -7,6 +7,7 @@ and turns bytes that are not UTF-8 into one replacement character, which would m
 import codecs
 from collections.abc import Iterable, Iterator
 from itertools import groupby, islice
+from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
@@ -51,7 +52,7 @@ def by_file(batch: pa.RecordBatch) -> Iterator[tuple[str | None, pa.RecordBatch]
         return
     runs, start = pc.run_end_encode(batch["file"]), 0
     for file, end in zip(runs.values.to_pylist(), runs.run_ends.to_pylist(), strict=True):
-        yield file and file.removeprefix("file://"), batch.slice(start, end - start)
+        yield file and unquote(file).removeprefix("file://"), batch.slice(start, end - start)
         start = end
 
 

@@ -19,7 +19,6 @@ from recsys_spark.spark.files import PLAIN_TEXT, Entry, Files, unglobbed
 
 HEAD = 16 << 10
 LONGEST_HEAD = 16 << 20
-NEVER_SPLIT = 4 << 20  # Spark's openCostInBytes, below which it does not split a file
 
 
 def shown(path: str) -> str:
@@ -54,7 +53,7 @@ class DelimitedTable(TextTable):
         found: list[Entry],
         expected: Expectation,
     ) -> None:
-        self.spark, self.name = spark, name
+        self.spark, self.name, self.never_split = spark, name, files.never_split
         self.groups: dict[Dialect, list[Entry]] = defaultdict(list)
         for entry in found:
             text, encoding = first_lines(files, entry, expected.settings.encoding, 10)
@@ -102,8 +101,8 @@ class DelimitedTable(TextTable):
         return lines.selectExpr("concat(cast(value as binary), x'0A') as line", *named)
 
     def _whole_files(self, entries: list[Entry]) -> DataFrame:
-        small = [entry for entry in entries if entry.size <= NEVER_SPLIT]
-        frames = [self._lines([e], True).coalesce(1) for e in entries if e.size > NEVER_SPLIT]
+        small = [entry for entry in entries if entry.size <= self.never_split]
+        frames = [self._lines([e], True).coalesce(1) for e in entries if e.size > self.never_split]
         return reduce(DataFrame.union, frames + ([self._lines(small, True)] if small else []))
 
 

@@ -110,7 +110,12 @@ class Model:
         return build_dataset(source, catalogue=catalogue)
 
     def lists(
-        self, data: Dataset, settings: ListSettings, allowed: Array | None, sink: Sink = to_frame, counts: Any = None
+        self,
+        data: Dataset,
+        settings: ListSettings,
+        allowed: Array | None,
+        sink: Sink = to_frame,
+        counts: Any = None,
     ) -> DataFrame:
         """`counts` is an accumulator for `ListCounts`."""
         if settings.reasons and not self.recipe.gives_reasons:
@@ -152,7 +157,9 @@ class Model:
             vectors = vectors * (weights / np.linalg.norm(learned.factors.right, axis=0))
             links = factor_neighbours(self.spark, vectors, n, allowed, resources.cores)
         return (
-            None if links is None else outputs.similar_items(links, learned.catalogue, n, allowed, sink)
+            None
+            if links is None
+            else outputs.similar_items(links, learned.catalogue, n, allowed, sink)
         )
 
     def _source(

@@ -55,7 +55,7 @@ def _gain(figure: dict[str, Any]) -> str:
 
 def _notes(trials: list[dict[str, Any]], names: list[str]) -> list[str]:
     metrics = trials[0]["metrics"]
-    if "rmse" not in metrics:
+    if "rmse" not in names:
         return [f"Means over {metrics[names[0]]['users']:,} users with a liked test item."]
     long = next(name for name in metrics if name.startswith("users_with_over_"))
     defined = max(trial["metrics"]["spearman"]["users"] for trial in trials)

@@ -36,7 +36,8 @@ class Files:
         session: Any = spark
         self._jvm = session._jvm
         self._gateway = session.sparkContext._gateway
-        self._conf = session._jsparkSession.sessionState().newHadoopConf()
+        self._state = session._jsparkSession.sessionState()
+        self._conf = self._state.newHadoopConf()
         self._hadoop = self._jvm.org.apache.hadoop
         self._new_path = self._hadoop.fs.Path
 
@@ -49,6 +50,12 @@ class Files:
                 f"Spark cannot reach {path}: {java_reason(error)}. Check the path, and that "
                 "Spark has the connector and the credentials for its file system."
             ) from error
+
+    @property
+    def never_split(self) -> int:
+        """The size up to which Spark's readers leave a file in one piece."""
+        conf = self._state.conf()
+        return int(min(conf.filesOpenCostInBytes(), conf.filesMaxPartitionBytes()))
 
     def absolute(self, path: str) -> str:
         system, place = self._locate(path)

@@ -129,6 +129,6 @@ def _writable(spark: SparkSession, output: str) -> Finding:
         return (
             "output",
             java_reason(error),
-            f"Use a folder that all machines share, and let Spark's user write to it.",
+            "Use a folder that all machines share, and let Spark's user write to it.",
         )
     return "output", f"{output} is writable", None
