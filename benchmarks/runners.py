@@ -71,7 +71,7 @@ class Bench:
         np.testing.assert_allclose(ours["similarity"], theirs["similarity"], rtol=1e-4)
 
     def logged(self, path: Path, *settings: str) -> tuple[Run, list[dict[str, Any]]]:
-        """A run, and its tasks from Spark's event log: stage name and id, seconds, bytes shuffled."""
+        """A run, and its tasks from Spark's event log."""
         folder = self.fresh("events")
         folder.mkdir()
         conf = {"enabled": "true", "dir": folder, "compress": "false", "rolling.enabled": "false"}

@@ -147,7 +147,7 @@ def read_config(path: Path) -> dict[str, Any]:
             f"{path} is not UTF-8 text, as TOML must be. Save it as UTF-8."
         ) from None
     except tomllib.TOMLDecodeError as error:
-        advice = "Text needs straight quotes, and a path with backslashes needs single ones"
+        advice = "Use plain spaces and straight quotes, and single ones around backslashes"
         raise SettingsError(f"{path} is not valid TOML: {error}. {advice}.") from None
 
 

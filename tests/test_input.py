@@ -170,6 +170,21 @@ def test_wide_tables_and_their_zeros(read, write):
     }
 
 
+def test_a_wide_table_may_have_remarks_but_no_totals(read, write):
+    noted = write("noted.csv", "user,P,Remarks\na,1,checked\nb,1,to check\n")
+    assert read(noted, layout="wide") == {("a", "P"): 1, ("b", "P"): 1}
+    for text in ("user,P,Q\na,1,1\nTotal,1,1\n", "user,P,Q,Total\na,1,1,2\nb,,1,1\n"):
+        with pytest.raises(InputError, match="of totals"):
+            read(write("sums.csv", text), layout="wide")
+
+
+def test_day_numbers_are_not_taken_for_seconds(read, write):
+    path, decay = write("in.csv", "user,item,date\na,P,45000\na,Q,45001\n"), {"half_life": "1d"}
+    with pytest.raises(InputError, match="input.time_format=days"):
+        read(path, "liked", decay)
+    assert read(path, "liked", decay, time_format="days") == {("a", "P"): 0.5, ("a", "Q"): 1}
+
+
 def test_events_have_weights_and_an_unlisted_one_is_refused(read, write):
     path = write("in.csv", "user,item,event\na,P,view\na,P,Purchase\na,Q,view\n")
     weights = {"events": {"view": 1, "purchase": 10}}

@@ -86,9 +86,9 @@ class Merger:
             events.items,
             pairs,
             None if fitted is pairs else fitted,
-            test and Named(test.events.items, test.merged(self.held_kind).rows),
-            asked and Named(asked.events.items, asked.matrix()),
-            excluded and Named(excluded.events.items, excluded.matrix()),
+            Named(test.events.items, test.merged(self.held_kind).rows) if test else None,
+            Named(asked.events.items, asked.matrix()) if asked else None,
+            Named(excluded.events.items, excluded.matrix()) if excluded else None,
             None if requested is None else requested.matrix().lengths > 0,
             dict(counts, repeats_merged=len(events) - len(pairs.rows.columns)),
         )

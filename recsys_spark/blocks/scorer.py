@@ -86,7 +86,7 @@ class Ranked:
 
 
 class Scorer:
-    """Ranks some `candidates`, which it numbers in order, so that ties fall as they would among all."""
+    """Ranks some `candidates`. It numbers them in order, so ties fall as they would among all."""
 
     def __init__(
         self,

@@ -29,7 +29,7 @@ def ranked(
     finish: Finish,
     step: Step[Any],
 ) -> DataFrame:
-    """Call `finish` with a block and its users' lists, in slices. `links` are owned by candidates."""
+    """Call `finish` with a block and its users' lists, in slices. Candidates own the `links`."""
     width, popularity = len(data.catalogue), data.catalogue.popularity
     candidates = np.arange(width) if wanted.allowed is None else np.flatnonzero(wanted.allowed)
 

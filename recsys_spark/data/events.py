@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
@@ -21,6 +22,7 @@ from recsys_spark.kernels.loops import recoded
 from recsys_spark.spark.packing import narrowed
 
 LONGEST_ID = 4096
+TOTAL = r"(?i)^(grand )?totals?:?$"
 
 
 class Role(IntEnum):
@@ -148,6 +150,7 @@ class Cleaner:
             named = zip(cells, self.cell_columns, strict=True)
             grid = np.concatenate([self._numbers(_as_digits(cell), name) for cell, name in named])
         grid = grid.reshape(len(cells), -1)
+        self._refuse_totals(users, grid)
         filled = ~np.isnan(grid)
         real = grid[:, ~_is_missing(users)]
         counts["empty cells"] += int(np.isnan(real).sum())
@@ -157,6 +160,15 @@ class Cleaner:
         item, user = np.nonzero(filled)
         items = pa.array(self.cell_columns).take(item)
         return {"user": users.take(user), "item": items, "value": grid[filled]}
+
+    def _refuse_totals(self, users: pa.Array, grid: Array) -> None:
+        """A spreadsheet's sums would pass for a user who has everything, or an item for all."""
+        row = values.is_text(users) and pc.any(pc.match_substring_regex(users, TOTAL)).as_py()
+        column = re.match(TOTAL, self.cell_columns[-1]) and np.allclose(
+            np.nansum(grid[:-1], axis=0), np.nan_to_num(grid[-1])
+        )
+        if row or column:
+            raise InputError(f"it has a {'row' if row else 'column'} of totals. Remove it.")
 
     def _faults(self, table: dict[str, Any]) -> dict[str, Array]:
         faults = {"no user": _is_missing(table["user"]), "no item": _is_missing(table["item"])}

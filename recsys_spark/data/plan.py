@@ -10,6 +10,8 @@ from recsys_spark.data.settings import InputSettings, SignalSettings
 from recsys_spark.data.table import Table
 from recsys_spark.errors import InputError
 
+NOT_REMARKS = "true|false|null|none"
+
 
 def plan_reading(
     table: Table,
@@ -72,19 +74,28 @@ def _plan_wide(table: Table, settings: InputSettings) -> Cleaner:
     user = find_column(table.name, table.columns, "user", settings.user)
     if user is None:
         user, firsts = table.columns[0], table.sample(table.columns[0])
-        if len(set(firsts)) < len(firsts):
+        if len(set(firsts)) < len(firsts) or any(re.fullmatch(r"|\d[.,]\d+", v) for v in firsts):
             raise InputError(
-                f"{table.name} has no user column: its first, {user}, repeats its values. "
+                f"{table.name} has no user column: its first, {user}, does not hold ids. "
                 "Add one, or name it with --set input.user=NAME"
             )
     check_id_type(table.name, user, table.type_of(user))
     # pandas and R write their row numbers under an empty name.
     items = [c for c in table.columns if c != user and not re.fullmatch(r"(Unnamed: \d+)?", c)]
+    items = [column for column in items if not _holds_remarks(table.sample(column))]
     repeated = [name for name, uses in Counter(items).items() if uses > 1]
     if repeated or not items:
         fault = f"several columns named {listed(repeated)}" if repeated else "no item columns"
         raise InputError(f"{table.name} has {fault}. Its header must name each item once.")
     return Cleaner(Role.HISTORY, {"user": user}, items, settings, semicolons=table.semicolons)
+
+
+def _holds_remarks(cells: list[str]) -> bool:
+    worded = (
+        re.search(r"[^\W\d]{4}", cell) and not re.fullmatch(NOT_REMARKS, cell, re.I)
+        for cell in cells
+    )
+    return len(cells) > 1 and all(worded)
 
 
 def meaning_of_cells(name: str, settings: InputSettings, counts: Counter[str]) -> tuple[str, bool]:

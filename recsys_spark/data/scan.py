@@ -13,6 +13,7 @@ import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql.types import DataType, StringType
 
+from recsys_spark.data.columns import listed
 from recsys_spark.data.events import Cleaner, Events, Role
 from recsys_spark.data.plan import meaning_of_cells
 from recsys_spark.data.sources import blaming
@@ -114,7 +115,9 @@ def scan(table: Table, cleaner: Cleaner, resources: Resources) -> Scanned:
     user_type = table.type_of(columns["user"])
     item_type = table.type_of(columns["item"]) if "item" in columns else StringType()
     if cleaner.cell_columns:
-        columns = columns | {"item": f"{len(cleaner.cell_columns)} columns"}
+        unread = listed(sorted(set(table.columns) - {"", *cleaner.names}))
+        but = f" (not {unread})" if unread else ""
+        columns = columns | {"item": f"{len(cleaner.cell_columns)} columns{but}"}
     scanned = Scanned(table.name, chunks, report, columns, kind, drop_zeros, user_type, item_type)
     if not scanned.rows and cleaner.role != Role.EXCLUDED:
         raise InputError(_why_empty(scanned, where))

@@ -74,7 +74,7 @@ class ListSettings(Options):
     similar_n: PositiveInt = 20
     fallback: Literal["popular", "none"] = "popular"
     allow_seen: bool = False
-    reasons: int = Field(0, ge=0, le=20)
+    reasons: int = Field(default=0, ge=0, le=20)
     layout: Literal["rows", "array"] = "rows"
 
     @field_validator("reasons", mode="before")

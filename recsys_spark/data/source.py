@@ -11,6 +11,7 @@ from recsys_spark.data.plan import plan_reading
 from recsys_spark.data.scan import Scanned, scan
 from recsys_spark.data.settings import InputSettings, SignalSettings
 from recsys_spark.data.table import Table
+from recsys_spark.errors import InputError
 from recsys_spark.spark.resources import Resources
 
 
@@ -43,7 +44,7 @@ def read_source(
     time_for: str | None = None,
     last_time_for: str | None = None,
 ) -> Source:
-    """`time_for` names a setting that needs each row's time, `last_time_for` one that needs the last."""
+    """The setting `time_for` needs each row's time, and `last_time_for` only the last."""
     if signals.needs_time:
         time_for = "signals.half_life" if signals.half_life else "signals.window"
     timing = (time_for or last_time_for, bool(time_for))
@@ -56,4 +57,14 @@ def read_source(
         role: scan(tables[role], replace(plan, user_type=common), resources)
         for role, plan in plans.items()
     }
+    dated = signals.needs_time or settings.as_of or last_time_for
+    if (
+        dated
+        and not settings.time_format
+        and 36_000 < scanned[Role.HISTORY].report.last_time < 60_000
+    ):
+        raise InputError(
+            f"The times of {tables[Role.HISTORY].name} look like a spreadsheet's day numbers, and "
+            "not like seconds. If they are, say so with --set input.time_format=days"
+        )
     return Source(scanned, settings, signals, resources, seed)

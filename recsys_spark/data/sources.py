@@ -89,12 +89,12 @@ def _columnar(spark: SparkSession, files: Files, path: str, found: list[Entry], 
         for child in files.children(entry.path)
         if child.is_folder and not _is_hidden(child)
     ]
+    base = re.match(r"(.*?)/[^/]+=", found[0].path)
     reader = spark.read.format(form).option("mergeSchema", True)
     if any("=" not in child.name for child in inner):
         reader = reader.option("recursiveFileLookup", True)
-    elif len(found) > 1 and (partition := re.match(r"(.*?)/[^/]+=", found[0].path)):
-        if all(entry.path.startswith(partition[1]) for entry in found):
-            reader = reader.option("basePath", partition[1])
+    elif len(found) > 1 and base and all(entry.path.startswith(base[1]) for entry in found):
+        reader = reader.option("basePath", base[1])
     local = form == "parquet" and all(entry.path.startswith("file:") for entry in found)
     frame = reader.load([unglobbed(entry.path) for entry in found])
     return (LocalParquetTable if local else FrameTable)(path, frame, from_files=True)

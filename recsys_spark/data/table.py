@@ -160,7 +160,7 @@ def _as_number(column: str, name: str) -> tuple[Column, Column]:
     unmarked = f"regexp_replace({column}, '^(-?[0-9]+),([0-9]{{1,2}})$', '$1.$2')"
     number = F.expr(f"try_cast({unmarked} as decimal(38, 12))")
     complaint = F.format_string(
-        "%s: column %s holds '%s', which input.where needs as a number. Quote values to compare text.",
+        "%s: column %s holds '%s', which input.where needs as a number. Quote text values.",
         F.col("file"),
         F.lit(name),
         F.col(column),

@@ -68,8 +68,8 @@ class DelimitedTable(TextTable):
         self.semicolons = any(dialect.separator == ";" for dialect in self.groups)
 
     def sample(self, column: str) -> list[str]:
-        holding = [dialect for dialect in self.groups if column in dialect.names]
-        return [row[dialect.names.index(column)] for dialect in holding for row in dialect.sample]
+        holding = [(d.sample, d.names.index(column)) for d in self.groups if column in d.names]
+        return [row[place] for rows, place in holding for row in rows]
 
     def text_scans(self, columns: list[str], careful: bool) -> list[Scan]:
         scans = []
@@ -89,7 +89,7 @@ class DelimitedTable(TextTable):
         if len(found) != 1:
             raise InputError(
                 f"{shown(entry.path)} has {len(found) or 'no'} columns named {column}. Its columns "
-                f"are {listed(dialect.names)}. Mend it, or leave it out with a glob such as '*.csv'."
+                f"are {listed(dialect.names)}. Mend it, or leave it out with a glob like '*.csv'."
             )
         return dialect.names.index(found[0])
 

@@ -12,6 +12,7 @@ from recsys_spark.kernels.jit import Array
 MISSING = pa.array(["", "NA", "N/A", "n/a", "#N/A", "null", "NULL", "None", "\\N", "NaT"])
 NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
 LARGEST_VALUE = 1e15  # squares and sums of more would overflow float32
+SPREADSHEET_DAYS_TO_1970 = 25_569
 UNITS_PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
 
@@ -50,6 +51,8 @@ def seconds(column: pa.Array, name: str, time_format: str | None) -> Array:
     if pa.types.is_timestamp(column.type):
         ticks = column.cast(pa.int64()).to_numpy(zero_copy_only=False)
         return np.asarray(ticks / UNITS_PER_SECOND[column.type.unit])
+    if time_format == "days":
+        return np.asarray((numbers(column, name, None) - SPREADSHEET_DAYS_TO_1970) * 86_400)
     if not time_format and (epochs := _as_epochs(column)) is not None:
         _refuse(column, pa.array(np.isinf(epochs)), name, "is not a time")
         return epochs

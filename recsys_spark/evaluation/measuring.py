@@ -95,7 +95,7 @@ class Bench:
         clock = _stopwatch()
         next(clock)
         model = recipe.fit_blocks(self.data, for_lists=ranks)
-        figures, seconds = {}, {"fit_seconds": next(clock)}
+        figures, seconds = dict[str, Figure](), {"fit_seconds": next(clock)}
         if ranks:
             figures |= self._ranking(model)
             seconds["predict_seconds"] = seconds["recommend_seconds"] = next(clock)

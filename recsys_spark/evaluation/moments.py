@@ -30,7 +30,8 @@ class Moments:
 
     def __add__(self, other: Moments) -> Moments:
         names = self.sums | other.sums
-        sums = {name: self.sums.get(name, 0) + other.sums.get(name, 0) for name in names}
+        none = np.zeros((4, 4))
+        sums = {name: self.sums.get(name, none) + other.sums.get(name, none) for name in names}
         return Moments(sums, self.covered | other.covered)
 
     @staticmethod

@@ -16,11 +16,11 @@ class EvaluateSettings(Options):
     test_share: OpenShare = 0.1
     last_n: PositiveInt = 1
     cut: Moment | None = None
-    k: int = Field(20, ge=1, le=10_000)
+    k: int = Field(default=20, ge=1, le=10_000)
     rated_k: PositiveInt = 25
     threshold: float = 3.5
     metrics: Literal["all", "ranking", "rating"] = "all"
-    sample_users: int = Field(0, ge=0, le=100)
+    sample_users: int = Field(default=0, ge=0, le=100)
 
     @property
     def time_for(self) -> str | None:

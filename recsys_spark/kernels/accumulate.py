@@ -14,7 +14,7 @@ LINE = 16  # 32-bit entries in a cache line
 AHEAD = 512  # past this many entries of a row, the processor's own prefetcher has caught on
 
 
-@intrinsic
+@intrinsic  # type: ignore[untyped-decorator]
 def prefetch(typing_context: Any, array: Any, index: Any) -> Any:
     """Start loading `array[index]` into the cache."""
 

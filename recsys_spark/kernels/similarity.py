@@ -100,7 +100,7 @@ class Tile:
         _products(cells, *arrays, targets.starts, targets.columns, targets.values)
         return cells
 
-    def _arguments(self) -> tuple[Any, ...]:
+    def _arguments(self) -> tuple[Any, Any, Any, Any, Array, Array, Array, Measure, Array, Array]:
         targets, candidates, measure = self.targets, self.candidates, self.measure
         exact = len(targets) == 0 or targets.lengths.max() < EXACT_IN_FLOAT32
         padded = -(-candidates.width // STRIDE) * STRIDE

@@ -46,7 +46,8 @@ class Rows:
     @property
     def ranks(self) -> Array:
         """Each entry's place in its row, from 0."""
-        return np.arange(len(self.columns)) - np.repeat(self.starts[:-1], self.lengths)
+        firsts: Array = np.repeat(self.starts[:-1], self.lengths)
+        return np.asarray(np.arange(len(self.columns)) - firsts)
 
     @property
     def data(self) -> Array:

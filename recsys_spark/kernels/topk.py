@@ -58,7 +58,7 @@ def select(keys: Array, count: int, k: int) -> Any:
             split += np.uint64(key > pivot)
         keys[high] = keys[split]
         keys[split] = pivot
-        place = np.int64(split)
+        place: Any = np.int64(split)
         if place == k - 1:
             break
         if place < k:
@@ -69,7 +69,7 @@ def select(keys: Array, count: int, k: int) -> Any:
 
 
 @kernel
-def write_best(keys: Array, count: int, k: int, positions: Array, scores: Array, at: int) -> int:
+def write_best(keys: Array, count: Any, k: int, positions: Array, scores: Array, at: Any) -> Any:
     """Write the best k keys from `at` on, best first, and return where they end."""
     if count > k:
         select(keys, count, k)

@@ -56,8 +56,8 @@ class EASE(Recommender):
     ridge: PositiveFloat | None = None  # one λ for all items, in place of the relative ones
     ridge_power: Share = 0.3
     user_power: Share = 0.5
-    popularity_power: float = Field(0.1, ge=-1, le=1)
-    noise: float = Field(0.0, ge=0, lt=1)
+    popularity_power: float = Field(default=0.1, ge=-1, le=1)
+    noise: float = Field(default=0.0, ge=0, lt=1)
     neighbours: PositiveInt | None = None
     exact_items: PositiveInt | None = None
 
@@ -89,7 +89,7 @@ class EASE(Recommender):
             )
             links += nearest.each(partial(_calibrated, catalogue.likes))
             details["note"] = (
-                f"Exact on the {size:,} most liked of {liked:,} items, with neighbours for the rest."
+                f"Exact on the {size:,} most liked of {liked:,} items; neighbours for the rest."
             )
         return Learned(catalogue, links, details=details)
 

@@ -53,7 +53,7 @@ class Hybrid(ItemKNN):
     rank: PositiveInt | None = None
     weight: NonNegativeFloat = 0.1
     factor_items: PositiveInt | None = None
-    passes: int = Field(5, ge=2, le=50)
+    passes: int = Field(default=5, ge=2, le=50)
 
     def learn(self, data: Dataset) -> Learned:
         catalogue, meaning = data.catalogue, data.catalogue.meaning

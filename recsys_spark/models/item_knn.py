@@ -1,7 +1,7 @@
 """Item neighbourhoods for top-N lists."""
 
 from functools import partial
-from typing import Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 from pydantic import NonNegativeFloat, PositiveInt
@@ -15,7 +15,7 @@ from recsys_spark.kernels.similarity import JACCARD, LIKELIHOOD, PRODUCT, Measur
 from recsys_spark.models.biases import Biases
 from recsys_spark.models.learned import Learned
 from recsys_spark.models.rating import centred
-from recsys_spark.models.recommender import Recommender, fitted_likings, likings
+from recsys_spark.models.recommender import Grid, Recommender, fitted_likings, likings
 from recsys_spark.options import Share
 
 Similarity = Literal[
@@ -40,7 +40,7 @@ class ItemKNN(Recommender):
 
     name = "item_knn"
     gives_reasons = True
-    grid = (
+    grid: ClassVar[Grid] = (
         {},
         {"neighbours": 300},
         {"neighbours": 30},

@@ -60,7 +60,7 @@ class LowRank(RatingRecommender):
     rank: PositiveInt | None = None
     energy: PositiveShare | None = None
     solver: Literal["auto", "rowmatrix", "randomized"] = "auto"
-    passes: int = Field(6, ge=2, le=50)
+    passes: int = Field(default=6, ge=2, le=50)
 
     def centred_table(self, data: Dataset) -> Centred:
         def make() -> Centred:

@@ -27,6 +27,7 @@ from recsys_spark.spark.packed import Step
 if TYPE_CHECKING:
     from recsys_spark.models.model import Model
 
+Grid = tuple[dict[str, Any], ...]
 PairsOf = Callable[[UserBlock], Rows]
 UsePredictions = Callable[[UserBlock, Rows, Array], Iterable[Any]]
 
@@ -46,7 +47,7 @@ class Recommender(Options):
     gives_reasons: ClassVar[bool] = False
     can_predict: ClassVar[bool] = False
     # The trials of `tune`, likeliest first.
-    grid: ClassVar[tuple[dict[str, Any], ...]] = ({},)
+    grid: ClassVar[Grid] = ({},)
 
     def __init__(self, _section: str = "model", /, **settings: Any) -> None:
         try:

@@ -1,4 +1,4 @@
-"""Saved models: model.json, written last, beside folders of Parquet. docs/output.md has the layout."""
+"""Saved models: model.json, written last, beside folders of Parquet. See docs/output.md."""
 
 from dataclasses import asdict, replace
 from typing import Any

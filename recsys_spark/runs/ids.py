@@ -14,6 +14,6 @@ def new_run_id() -> str:
 def checked_run_id(run: str) -> str:
     if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.+-]{0,127}", run):
         raise SettingsError(
-            f"{run!r} cannot be a run id. Start with a letter or digit, and use those and _ . + - only."
+            f"{run!r} cannot be a run id. Use letters and digits, and after the first, _ . + -"
         )
     return run

@@ -15,11 +15,9 @@ def check_view(spark: SparkSession, name: str) -> None:
     try:
         if database and not spark.catalog.databaseExists(_identifier(database)):
             raise SettingsError(f"output.table is in {database}, which does not exist. Create it.")
-        if spark.catalog.tableExists(_identifier(name)):
-            if spark.catalog.getTable(_identifier(name)).tableType != "VIEW":
-                raise SettingsError(
-                    f"output.table names {name}, a table. Name a view, or a new name."
-                )
+        taken = spark.catalog.tableExists(_identifier(name))
+        if taken and spark.catalog.getTable(_identifier(name)).tableType != "VIEW":
+            raise SettingsError(f"output.table names {name}, a table. Name a view, or a new name.")
     except (Py4JJavaError, PySparkException) as error:
         raise SettingsError(f"output.table cannot be checked: {java_reason(error)}") from None
 

@@ -62,7 +62,7 @@ def local_conf(java_options: str = "") -> dict[str, str]:
         JAVA_OPTIONS: f"-Dlog4j2.configurationFile={log} {JAVA_TUNING} {java_options}",
     }
     if "SPARK_HOME" not in os.environ:
-        conf["spark.python.daemon.module"] = "recsys_spark.spark.daemon"
+        conf["spark.python.daemon.module"] = "recsys_spark.daemon"
     return conf
 
 

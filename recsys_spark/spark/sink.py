@@ -30,7 +30,7 @@ def to_parquet(folder: str) -> Sink:
 
 @dataclass(frozen=True)
 class _Writing(Step[Any]):
-    """Runs at once. On one machine, Arrow writes the files: Spark's writer takes 8 times as long."""
+    """Runs at once. On one machine Arrow writes the files, several times faster than Spark."""
 
     folder: str = ""
 
@@ -38,10 +38,11 @@ class _Writing(Step[Any]):
         from pyspark.sql.pandas.types import to_arrow_schema
 
         rows = super().run(frame, work)
-        if not (is_local(frame.sparkSession.sparkContext.master) and self.folder[:5] == "file:"):
+        master = frame.sparkSession.sparkContext.master or ""
+        if not (is_local(master) and self.folder.startswith("file:")):
             rows.write.parquet(self.folder)
             return rows
-        folder, schema = Path(self.folder[5:]), to_arrow_schema(self.schema)
+        folder, schema = Path(self.folder.removeprefix("file:")), to_arrow_schema(self.schema)
         folder.mkdir(parents=True)
         Step[Any]().run(frame, lambda batches: _write(folder, schema, work(batches))).collect()
         (folder / "_SUCCESS").touch()

@@ -1,4 +1,4 @@
-"""Printing. Users' text is never read as markup, and never reaches the terminal as a control code."""
+"""Printing. Users' text never acts as markup or as a control code."""
 
 import re
 import threading

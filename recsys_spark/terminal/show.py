@@ -25,7 +25,7 @@ class LocalRuns:
 
         if not Path(folder).is_dir():
             return None
-        found = []
+        found: list[Row] = []
         for path in sorted(Path(folder).glob("*.parquet")):
             file = pq.ParquetFile(path)
             try:

@@ -30,7 +30,7 @@ def submit(scripts: Path, arguments: list[str]) -> int:
     names = sorted(script.stem for script in scripts.glob("*.py"))
     if not arguments or arguments[0] not in names:
         raise SettingsError(
-            f"Usage: submit.sh JOB ARGS… [-- SPARK-SUBMIT OPTIONS…], where JOB is {', '.join(names)}."
+            f"Usage: submit.sh JOB ARGS… [-- SPARK-SUBMIT OPTIONS…]. Jobs: {', '.join(names)}."
         )
     job, cut = arguments[0], arguments.index("--") if "--" in arguments else len(arguments)
     own, job_arguments = _picked(arguments[1:cut], "--environment", "--master")
@@ -40,12 +40,12 @@ def submit(scripts: Path, arguments: list[str]) -> int:
     files, _ = _picked(passed_on, "--properties-file")
     site = site_conf(*files["properties_file"][-1:])
     asked = dict(pair.partition("=")[::2] for pair in given["conf"])
-    for key, values in (
+    for key, typed in (
         ("spark.master", own["master"] + given["master"]),
         ("spark.submit.deployMode", given["deploy_mode"]),
         ("spark.archives", given["archives"]),
     ):
-        asked |= {key: values[-1]} if values else {}
+        asked |= {key: typed[-1]} if typed else {}
 
     parsed = _parsed(job, job_arguments)
     ours, outcome = {}, None
@@ -67,7 +67,7 @@ def submit(scripts: Path, arguments: list[str]) -> int:
         os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
         ours = {"spark.master": "local[*]", **ours}
     else:
-        asked |= _shipping_conf(conf, (own["environment"] or [None])[-1], remote)
+        asked |= _shipping_conf(conf, next(reversed(own["environment"]), None), remote)
     if not remote:
         ours["spark.pyspark.driver.python"] = sys.executable
     final = {key: value for key, value in ours.items() if key not in site} | asked

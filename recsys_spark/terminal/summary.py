@@ -37,7 +37,7 @@ def print_summary(manifest: dict[str, Any]) -> None:
         lines.append(("Model", " ".join([model["name"], *shown])))
         lines += [("Model", model["details"]["note"])] if "note" in model["details"] else []
     if "coverage" in output:
-        reach = f"{output['coverage']:.1%} of the catalogue, {output['fallback_share']:.1%} popular fallback"
+        reach = f"{output['coverage']:.1%} of the items, {output['fallback_share']:.1%} fallback"
         lines.append(("Lists", f"{output['rows']:,} rows for {output['users']:,} users; {reach}"))
     elif output:
         lines.append(("Ratings", f"{output['rows']:,} predicted"))

@@ -109,7 +109,7 @@ def _write_outcome(job: Job, status: str, exit_status: int, message: str | None)
 
 
 def _record_failure(job: Job, error: Exception) -> None:
-    """Free the space of half-written tables. A scheduler that named the run finds the cause there."""
+    """Free the space of half-written tables, and leave a named run's cause for its scheduler."""
     # The disk may be the very thing that failed.
     with suppress(Exception):
         if job.output.manifest(job.run_id) is None:
