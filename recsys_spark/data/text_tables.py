@@ -2,6 +2,7 @@
 
 import json
 from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial, reduce
 from pathlib import Path
 
@@ -55,10 +56,15 @@ class DelimitedTable(TextTable):
     ) -> None:
         self.spark, self.name, self.never_split = spark, name, files.never_split
         self.groups: dict[Dialect, list[Entry]] = defaultdict(list)
-        for entry in found:
-            text, encoding = first_lines(files, entry, expected.settings.encoding, 10)
-            if dialect := sniff(shown(entry.path), text, encoding, expected):
-                self.groups[dialect].append(entry)
+
+        def dialect_of(entry: Entry) -> Dialect | None:
+            head = first_lines(files, entry, expected.settings.encoding, 10)
+            return sniff(shown(entry.path), *head, expected)
+
+        with ThreadPoolExecutor(16) as pool:  # each read mostly waits
+            for entry, dialect in zip(found, pool.map(dialect_of, found), strict=True):
+                if dialect:
+                    self.groups[dialect].append(entry)
         if not self.groups and len(expected.roles) > 1:
             raise InputError(f"{name} is empty. Point the job at a table with rows.")
         self.columns = list(next(iter(self.groups)).names if self.groups else expected.roles)

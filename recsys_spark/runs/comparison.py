@@ -30,7 +30,7 @@ def comparisons(trials: list[dict[str, Any]], chosen: str | None = None) -> list
         if not own:
             continue
         names = [name for kind in kinds for name in own[0]["metrics"] if name.startswith(kind)]
-        lead = chosen if chosen in names else names[0]
+        lead = chosen if chosen and chosen in names else names[0]
         names = [lead, *(name for name in names if name != lead)]
         header = ["model", lead, f"vs {trivial} (95%)", *names[1:], "fit s", "score s"]
         rows = []

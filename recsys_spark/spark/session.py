@@ -58,6 +58,7 @@ def local_conf(java_options: str = "") -> dict[str, str]:
         "spark.sql.inMemoryColumnarStorage.compressed": "false",
         "spark.buffer.size": str(MIB),
         "spark.sql.adaptive.enabled": "false",
+        "spark.sql.sources.parallelPartitionDiscovery.threshold": "10000",
         "spark.sql.shuffle.partitions": str(2 * (os.cpu_count() or 1)),
         JAVA_OPTIONS: f"-Dlog4j2.configurationFile={log} {JAVA_TUNING} {java_options}",
     }
