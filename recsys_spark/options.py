@@ -30,6 +30,7 @@ class Options(BaseModel):
         allow_inf_nan=False,
         coerce_numbers_to_str=True,
         defer_build=True,
+        protected_namespaces=(),
     )
 
 

@@ -116,7 +116,7 @@ class TextTable(Table):
         places = range(len(columns), len(columns) + len(used))
         shown, problems = [], [F.col("problem")]
         for name, place in zip(used, places, strict=True):
-            value = F.nullif(F.col(f"c{place}"), F.lit(""))
+            value = F.expr(f"nullif(c{place}, '')")
             if self._is_numeric(name, where):
                 value, problem = _as_number(f"c{place}", name)
                 problems.append(problem)
