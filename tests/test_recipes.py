@@ -1,5 +1,7 @@
 """The classic recipes on public data, against values from a dense float64 computation."""
 
+import math
+
 import pytest
 
 from recsys_spark.settings import read_config
@@ -57,6 +59,7 @@ def test_the_ratings_recipe_on_ml_100k(job, data):
     for cur, svd, training in (("cur", "svd", 0.15), ("cur_90", "svd_90", 0.35)):
         assert found[cur, "rmse"] == pytest.approx(found[svd, "rmse"], abs=0.01)
         assert found[cur, "training_rmse"] < training
+    assert math.isnan(found["svd", "spearman"])
     assert found["svd", "training_rmse"] == pytest.approx(0, abs=1e-4)
     assert found["svd_90", "training_rmse"] == pytest.approx(0.213, abs=1e-3)
     assert (details["svd_90"]["rank"], details["svd"]["solver"]) == (318, "rowmatrix")

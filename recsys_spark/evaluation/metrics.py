@@ -45,7 +45,9 @@ def squared_errors(truth: Rows, predictions: Array) -> PerUser:
 
 
 def rating_metrics(truth: Rows, predictions: Array, k: int, threshold: float) -> dict[str, PerUser]:
-    above, tied = _standing(truth, np.round(predictions, 5))
+    # Rounded from the user's first, so that noise on a constant never straddles a step.
+    firsts = predictions[truth.starts[truth.owners]]
+    above, tied = _standing(truth, np.round(predictions - firsts, 5))
     metrics = {
         "rmse": squared_errors(truth, predictions),
         "mae": PerUser(truth.row_sums(np.abs(truth.data - predictions)), truth.lengths),

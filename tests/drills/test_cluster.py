@@ -79,7 +79,7 @@ def test_evaluate_gives_local_sparks_metrics(job, cluster, ratings, tmp_path):
     assert done.returncode == 0, done.stderr
     local = metrics(job("evaluate", input=ratings, compare="item_knn,svd"))
     for key, value in metrics(tmp_path / "out/runs/a").items():
-        assert "seconds" in key[1] or value == pytest.approx(local[key], abs=1e-4)
+        assert "seconds" in key[1] or value == pytest.approx(local[key], abs=1e-4, nan_ok=True)
 
 
 @pytest.mark.parametrize("kills", [False, True], ids=["undisturbed", "executors killed"])
@@ -87,10 +87,11 @@ def test_recommend_gives_local_sparks_tables(job, cluster, ratings, tmp_path, ki
     options, workers = cluster
     line = [*SUBMIT, "recommend", "--input", ratings, "--output", tmp_path, "--run-id=a", *options]
     environment = os.environ | {"PYSPARK_DRIVER_PYTHON": sys.executable}
-    driver = subprocess.Popen(line, stderr=subprocess.PIPE, text=True, env=environment)
+    streams = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    driver = subprocess.Popen(line, **streams, text=True, env=environment)
     # A stage's line is printed as it ends, so these mark the starts of fitting and of scoring.
     victims, log = dict(zip(["Build the user", "s  Fit item_knn"], workers, strict=True)), []
-    for text in driver.stderr:
+    for text in driver.stdout:
         log.append(text)
         for mark in [mark for mark in victims if kills and mark in text]:
             time.sleep(0.5)
