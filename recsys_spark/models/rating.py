@@ -118,8 +118,9 @@ def finisher(learned: Learned, use: UsePredictions) -> UsePredictions:
 def _add_factor_terms(terms: Array, factors: Factors, history: Rows, pairs: Rows) -> None:
     known = np.flatnonzero(pairs.columns.astype(np.int64) < len(factors.right))
     owners, step = pairs.owners, max(1, DENSE_CELLS // max(1, factors.right.shape[1]))
+    left = factors.left.astype(np.float64)  # float32 sums over a long history would show in ranks
     for first in range(0, len(known), step):
         own = known[first : first + step]
         users, places = np.unique(owners[own], return_inverse=True)
-        tastes = history.take(users).times(factors.left)
+        tastes = history.take(users).times(left)
         terms[own] += np.einsum("ij,ij->i", tastes[places], factors.right[pairs.columns[own]])

@@ -48,7 +48,7 @@ def _number(value: float | None) -> str:
 
 
 def _gain(figure: dict[str, Any]) -> str:
-    if figure["low"] is None or max(abs(figure["low"]), abs(figure["high"])) < 1e-9:
+    if figure["low"] is None or max(abs(figure["low"]), abs(figure["high"])) < 1e-6:
         return DASH
     return f"{figure['difference']:+.4f} ± {figure['high'] - figure['difference']:.4f}"
 
