@@ -89,3 +89,15 @@ def test_a_list_of_text_matches_integer_ids_and_a_stray_one_is_reported(job, wri
     (warning,) = job("recommend", input=tmp_path / "in", recommend=settings)["warnings"]
     assert "'SKU-42'" in warning
     assert "41" in warning
+
+
+@pytest.mark.parametrize("kind", ["date", "decimal(20,2)", "binary"])
+def test_spark_reads_a_written_array_layout_back_with_its_id_types(spark, job, kind):
+    items = {"date": "date_add(date'2024-01-01', item)", "binary": "binary(string(item))"}
+    frame = frame_of(spark, [(1, 1), (1, 2), (2, 1)])
+    frame = frame.selectExpr("user", f"cast({items.get(kind, 'item')} as {kind}) as item")
+    frame.createOrReplaceTempView("typed")
+    run = job("recommend", input="table:typed", recommend={"layout": "array", "reasons": True})
+    (row,) = table(spark.read.parquet(f"{run['folder']}/recommendations"))
+    (entry,), ids = row["items"], [row["item"] for row in table(frame)]
+    assert (row["user"], entry["item"], entry["reasons"][0]["item"]) == (2, ids[1], ids[0])
