@@ -171,10 +171,10 @@ def tuning(bench: Bench) -> Rows:
 
 @case
 def models(bench: Bench) -> Rows:
-    path = table(bench.folder, "movies-20m", "--seed", 1)
+    path = table(bench.folder, "movies-20m")
     for name in MODELS:
         run = bench.ours(path, f"--models={name}", job="evaluate")
-        yield {"table": "models", "Model": name, "s": run.seconds, "GiB": run.gib}
+        yield {"table": "models", "Model": name, "GiB": run.gib}
 
 
 @case
