@@ -42,12 +42,15 @@ def test_ease_scales_users_and_ridges_and_shrinks_what_it_keeps(frame):
 
 def test_ease_in_little_memory_is_exact_on_the_head_and_still_offers_the_tail(frame):
     engine = {"memory": "4k", "column_blocks": 1, "user_blocks": 1, "model_splits": 1}
-    model = EASE(ridge=7, user_power=0, popularity_power=0).fit(frame, engine=engine)
+    model = EASE(ridge=7, user_power=0).fit(frame, engine=engine)
     head = POPULAR_FIRST[:20]
     assert "Exact on the 20 most liked of 30" in model.details["note"]
     cosines = reference.without_selves(reference.cosine(X))
     scores = X @ cosines * X.sum(0) / (X.sum(0) @ cosines)
-    scores[:, head] = X[:, head] @ ease(X[:, head].T @ X[:, head], 7)
+    likes = X.sum(0)
+    scores *= (likes / np.average(likes, weights=likes)) ** -0.1
+    lift = (likes[head] / np.average(likes[head], weights=likes[head])) ** -0.1
+    scores[:, head] = X[:, head] @ ease(X[:, head].T @ X[:, head], 7) * lift
     assert_scores(model, frame, scores)
 
 

@@ -87,7 +87,7 @@ class EASE(Recommender):
                 ("tail", self.user_power, size),
                 lambda: nearest_items(table(), tail, TAIL_NEIGHBOURS, resources).cached(),
             )
-            links += nearest.each(partial(_calibrated, catalogue.likes))
+            links += nearest.each(partial(_calibrated, catalogue.likes, self.popularity_power))
             details["note"] = (
                 f"Exact on the {size:,} most liked of {liked:,} items; neighbours for the rest."
             )
@@ -109,7 +109,9 @@ class EASE(Recommender):
             yield Keyed(0, Lists(own, rows.renumbered(np.arange(size), width)))
 
 
-def _calibrated(likes: Array, part: Lists) -> Lists:
+def _calibrated(likes: Array, popularity_power: float, part: Lists) -> Lists:
     """Scale each item's weights as a regression would: its scores add up to its likings."""
     reach = part.rows.row_sums(part.rows.data * likes[part.rows.columns])
-    return Lists(part.owners, part.rows.scaled(likes[part.owners] / np.where(reach, reach, 1)))
+    own = np.maximum(likes[part.owners], 1)
+    lift = (own * likes.sum() / (likes**2).sum()) ** -popularity_power  # as the exact items get
+    return Lists(part.owners, part.rows.scaled(lift * own / np.where(reach, reach, 1)))
