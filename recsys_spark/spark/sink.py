@@ -37,16 +37,17 @@ class _Writing(Step[Any]):
     def run(self, frame: DataFrame, work: Callable[[Iterator[Any]], Iterable[Any]]) -> DataFrame:
         from pyspark.sql.pandas.types import to_arrow_schema
 
-        rows = super().run(frame, work)
         master = frame.sparkSession.sparkContext.master or ""
         if not (is_local(master) and self.folder.startswith("file:")):
+            rows = super().run(frame, work)
             rows.write.parquet(self.folder)
             return rows
         folder, schema = Path(self.folder.removeprefix("file:")), to_arrow_schema(self.schema)
         folder.mkdir(parents=True)
-        Step[Any]().run(frame, lambda batches: _write(folder, schema, work(batches))).collect()
+        writing = Step[Any]().run(frame, lambda batches: _write(folder, schema, work(batches)))
+        writing.collect()
         (folder / "_SUCCESS").touch()
-        return rows
+        return writing
 
 
 def _write(folder: Path, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> list[Any]:
