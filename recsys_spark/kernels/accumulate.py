@@ -8,7 +8,9 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from recsys_spark.kernels.bitmaps import WORD, Bitmaps, add_word
 from recsys_spark.kernels.jit import Array, kernel
+from recsys_spark.kernels.loops import span
 
 LINE = 16  # 32-bit entries in a cache line
 AHEAD = 512  # past this many entries of a row, the processor's own prefetcher has caught on
@@ -35,6 +37,7 @@ def add_rows(
     starts: Array,
     columns: Array,
     values: Array | None,
+    bitmaps: Bitmaps | None,
     rows: Array,
     weights: Array | None,
     first: int,
@@ -42,20 +45,32 @@ def add_rows(
 ) -> int:
     """totals += Σ weights[e] × row rows[e], for e from `first` to `last`. Returns the terms added.
 
+    With `bitmaps`, `totals` must be padded to whole words.
+
     The rows lie far apart in memory. Fetching the next while adding this one doubles the speed.
     """
     work, final = 0, len(rows) - 1
     for entry in range(first, last):
-        prefetch(starts, np.int64(rows[min(entry + 6, final)]))
-        upcoming = rows[min(entry + 2, final)]
-        ahead = starts[upcoming]
+        row, upcoming = rows[entry], rows[min(entry + 2, final)]
+        distant = np.int64(rows[min(entry + 6, final)])
+        prefetch(starts, distant)
+        begin, end, ahead = starts[row], starts[row + 1], starts[upcoming]
+        weight = np.float32(1) if weights is None else weights[entry]
+        work += end - begin
+        if bitmaps is not None:
+            word_starts, words, cuts = bitmaps
+            prefetch(word_starts, distant)
+            prefetch(cuts, distant)
+            for line in range(word_starts[upcoming], word_starts[upcoming + 1], LINE):
+                prefetch(words, line)
+            begin, ahead, cell = cuts[row], cuts[upcoming], 0
+            for word in span(word_starts, row):
+                add_word(totals, cell, words[word], weight)
+                cell += WORD
         for line in range(ahead, min(starts[upcoming + 1], ahead + AHEAD), LINE):
             prefetch(columns, line)
             if values is not None:
                 prefetch(values, line)
-        weight = np.float32(1) if weights is None else weights[entry]
-        begin, end = starts[rows[entry]], starts[rows[entry] + 1]
         for link in range(np.uint64(begin), np.uint64(end)):
             totals[columns[link]] += weight if values is None else weight * values[link]
-        work += end - begin
     return work

@@ -11,7 +11,7 @@ from recsys_spark.kernels.accumulate import add_rows
 from recsys_spark.kernels.jit import Array, kernel
 from recsys_spark.kernels.loops import span
 from recsys_spark.kernels.sparse import Rows
-from recsys_spark.kernels.topk import STRIDE, key_of, new_buffer, select, write_best
+from recsys_spark.kernels.topk import STRIDE, key_of, new_buffer, padded, select, write_best
 
 LOWEST = float(np.finfo(np.float32).min)
 POSITIVE = 1e-30
@@ -49,7 +49,6 @@ def best_items(
     """
     users, width = len(history), weights.width
     n = max(1, min(n, width))
-    padded = -(-width // STRIDE) * STRIDE
     prior = prior or Prior(np.zeros(0, np.float32), np.zeros(0, np.uint32))
     if prior_weights is None:
         prior_weights = np.full(users, len(prior.scores) > 0)
@@ -61,8 +60,8 @@ def best_items(
         (seen.starts, seen.columns.astype(np.uint32)),
         np.zeros((users, 0), np.float32) if dense is None else dense,
         (prior.scores, prior.order, prior_weights.astype(np.float32)),
-        np.zeros(padded, np.float32),
-        np.zeros(padded if damping else 0, np.float32),
+        np.zeros(padded(width), np.float32),
+        np.zeros(padded(width) if damping else 0, np.float32),
         (np.float32(damping), np.float32(least), width, n),
         (starts, items, scores),
     )
@@ -82,7 +81,7 @@ def _best_items(
     out: tuple[Array, Array, Array],
 ) -> None:
     history_starts, history_items, history_values = history
-    starts, columns, values = weights
+    starts, columns, _ = weights
     seen_starts, seen_items = seen
     prior, prior_order, prior_weights = priors
     damping, floor, width, n = options
@@ -91,9 +90,9 @@ def _best_items(
     full = 2 * n + 8
     for user in range(len(history_starts) - 1):
         first, last = history_starts[user], history_starts[user + 1]
-        work = add_rows(totals, starts, columns, values, history_items, history_values, first, last)
+        work = add_rows(totals, *weights, None, history_items, history_values, first, last)
         if damping:
-            add_rows(support, starts, columns, values, history_items, None, first, last)
+            add_rows(support, *weights, None, history_items, None, first, last)
         for entry in span(seen_starts, user):
             totals[seen_items[entry]] = -np.inf
         lean = prior_weights[user]
@@ -137,8 +136,8 @@ def _best_items(
                         count += 1
                 if count >= full:
                     least, count = select(keys, count, n), n
-            for entry in span(history_starts, user):
-                row = history_items[entry]
+            # Rare items first: their weights are the largest, and raise the bar for the rest.
+            for row in history_items[first:last][::-1]:
                 for base in range(starts[row], starts[row + 1], STRIDE):
                     end = min(base + STRIDE, starts[row + 1])
                     for link in range(np.uint64(base), np.uint64(end)):

@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from recsys_spark.kernels.accumulate import add_rows
+from recsys_spark.kernels.bitmaps import Bitmaps
 from recsys_spark.kernels.jit import Array, inlined, kernel
 from recsys_spark.kernels.loops import span
 from recsys_spark.kernels.sparse import Rows, index_type, offsets
-from recsys_spark.kernels.topk import STRIDE, key_of, new_buffer, select, write_best
+from recsys_spark.kernels.topk import STRIDE, key_of, new_buffer, padded, select, write_best
 
 PRODUCT, JACCARD, LIKELIHOOD = range(3)
 # float32 stops counting here.
@@ -95,17 +96,16 @@ class Tile:
     def products(self) -> Array:
         """The dot products of every target with every candidate."""
         targets, candidates = self.targets, self.candidates
-        cells = np.zeros((len(targets), candidates.width), np.float32)
-        arrays = (candidates.starts, candidates.columns, candidates.values)
+        cells = np.zeros((len(targets), padded(candidates.width)), np.float32)
+        arrays = (candidates.starts, candidates.columns, candidates.values, candidates.bitmaps)
         _products(cells, *arrays, targets.starts, targets.columns, targets.values)
-        return cells
+        return cells[:, : candidates.width]
 
-    def _arguments(self) -> tuple[Any, Any, Any, Any, Array, Array, Array, Measure, Array, Array]:
+    def _arguments(self) -> tuple[Any, ...]:
         targets, candidates, measure = self.targets, self.candidates, self.measure
         exact = len(targets) == 0 or targets.lengths.max() < EXACT_IN_FLOAT32
-        padded = -(-candidates.width // STRIDE) * STRIDE
-        dots = np.zeros(padded, np.float32 if exact else np.float64)
-        overlaps = np.zeros(padded if measure.min_overlap > 1 else 0, np.float32)
+        dots = np.zeros(padded(candidates.width), np.float32 if exact else np.float64)
+        overlaps = np.zeros(len(dots) if measure.min_overlap > 1 else 0, np.float32)
         powers = (measure.target_power, measure.neighbour_power)
         if measure.form != PRODUCT:
             powers = (1.0, 1.0)
@@ -114,6 +114,7 @@ class Tile:
             candidates.starts,
             candidates.columns,
             candidates.values,
+            candidates.bitmaps,
             self.target_squares.astype(np.float64) ** powers[0],
             self.candidate_squares.astype(np.float64) ** powers[1],
             self.selves.astype(np.int64),
@@ -156,6 +157,7 @@ def _dot_row(
     starts: Array,
     columns: Array,
     values: Array | None,
+    bitmaps: Bitmaps | None,
     dots: Array,
     overlaps: Array,
     least_overlap: int,
@@ -163,9 +165,9 @@ def _dot_row(
     """Add one target's dot products to `dots`, and return the number of terms."""
     target_starts, links, weights = targets
     first, last = target_starts[target], target_starts[target + 1]
-    work = add_rows(dots, starts, columns, values, links, weights, first, last)
+    work = add_rows(dots, starts, columns, values, bitmaps, links, weights, first, last)
     if len(overlaps):
-        add_rows(overlaps, starts, columns, None, links, None, first, last)
+        add_rows(overlaps, starts, columns, None, bitmaps, links, None, first, last)
         for cell in range(len(overlaps)):
             dots[cell] = dots[cell] if overlaps[cell] >= least_overlap else 0
             overlaps[cell] = 0
@@ -178,13 +180,14 @@ def _products(
     starts: Array,
     columns: Array,
     values: Array | None,
+    bitmaps: Bitmaps | None,
     target_starts: Array,
     links: Array,
     weights: Array | None,
 ) -> None:
     for target in range(len(cells)):
         first, last = target_starts[target], target_starts[target + 1]
-        add_rows(cells[target], starts, columns, values, links, weights, first, last)
+        add_rows(cells[target], starts, columns, values, bitmaps, links, weights, first, last)
 
 
 @kernel
@@ -193,6 +196,7 @@ def _nearest(
     starts: Array,
     columns: Array,
     values: Array | None,
+    bitmaps: Bitmaps | None,
     own_scales: Array,
     scales: Array,
     selves: Array,
@@ -210,7 +214,7 @@ def _nearest(
     full = len(keys) - STRIDE
     for target in range(len(target_starts) - 1):
         work = _dot_row(
-            target, targets, starts, columns, values, dots, overlaps, measure.min_overlap
+            target, targets, starts, columns, values, bitmaps, dots, overlaps, measure.min_overlap
         )
         if selves[target] >= 0:
             dots[selves[target]] = 0
@@ -253,6 +257,7 @@ def _nearest_among(
     starts: Array,
     columns: Array,
     values: Array | None,
+    bitmaps: Bitmaps | None,
     own_scales: Array,
     scales: Array,
     selves: Array,
@@ -274,7 +279,7 @@ def _nearest_among(
         if pair_targets[pair] != current:
             current = pair_targets[pair]
             dots[:] = 0
-            _dot_row(current, targets, starts, columns, values, dots, overlaps, measure.min_overlap)
+            _dot_row(current, targets, starts, columns, values, bitmaps, dots, overlaps, measure.min_overlap)
             if selves[current] >= 0:
                 dots[selves[current]] = 0
             own = own_scales[current]

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from recsys_spark.kernels import loops
+from recsys_spark.kernels.bitmaps import Bitmaps, bitmaps_of
 from recsys_spark.kernels.jit import Array
 
 
@@ -52,6 +54,11 @@ class Rows:
     @property
     def data(self) -> Array:
         return np.ones(len(self.columns), np.float32) if self.values is None else self.values
+
+    @cached_property
+    def bitmaps(self) -> Bitmaps | None:
+        """For adding these rows up quickly. No row may repeat a column."""
+        return bitmaps_of(self.starts, self.columns) if self.values is None else None
 
     def with_values(self, values: Array | None) -> Rows:
         stored = None if values is None else values.astype(np.float32, copy=False)

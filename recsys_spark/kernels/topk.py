@@ -16,6 +16,11 @@ POSITION_BITS = 0xFFFFFFFF
 SIGN_FLIP = 0x7FFFFFFF
 
 
+def padded(width: int) -> int:
+    """The cells that a row of this width needs, in whole strides."""
+    return -(-width // STRIDE) * STRIDE
+
+
 @inlined
 def key_of(score: Any, position: Any) -> Any:
     bits = np.int64(np.float32(score).view(np.int32))
