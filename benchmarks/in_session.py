@@ -13,11 +13,12 @@ import numpy as np
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from measure import Clock
+from measure import Clock, job_variants
 from recsys_spark import SVD, BaselineKNN, run
 from recsys_spark.blocks.dataset import build_dataset
 from recsys_spark.data.events import Role
 from recsys_spark.data.frames import source_of
+from recsys_spark.models import MODELS
 from recsys_spark.spark.session import command_session
 
 REPEATS = 3
@@ -31,6 +32,19 @@ def recommend(spark: SparkSession, clock: Clock, path: str) -> None:
             run("recommend", {"input": path, "output": output, "model.similarity": "cosine"}, spark)
         times.append(clock.parts["work"])
     clock.parts["work"] = median(times[1:])
+
+
+def jobs(spark: SparkSession, clock: Clock, path: str, pairs: str) -> None:
+    """Every job of every model, each as "model job"."""
+    with tempfile.TemporaryDirectory() as folder:
+        run("evaluate", {"input": path, "output": f"{folder}/warm"}, spark)
+        for model, kind in MODELS.items():
+            for label, (job, settings) in job_variants(pairs, f"{folder}/{model} recommend").items():
+                if job != "predict" or kind.can_predict:
+                    paths = {"input": path, "output": f"{folder}/{model} {label}"}
+                    with clock(f"{model} {label}"):
+                        run(job, {"model.name": model, **paths, **settings}, spark)
+                    print(model,label,round(clock.parts[f"{model} {label}"],1),file=sys.stderr,flush=True) #DEBUG
 
 
 def predict(spark: SparkSession, clock: Clock, training: str, test: str) -> None:

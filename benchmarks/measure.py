@@ -70,6 +70,17 @@ def table(folder: Path, shape: str, *options: object) -> Path:
     return path
 
 
+def job_variants(pairs: object, saved: object) -> dict[str, tuple[str, dict[str, Any]]]:
+    """The jobs to time, with their settings. `saved` is the output of the first."""
+    return {
+        "recommend": ("recommend", {}),
+        "--from-run": ("recommend", {"from_run": str(saved)}),
+        "predict": ("predict", {"predict.pairs": str(pairs)}),
+        "evaluate": ("evaluate", {}),
+        "tune": ("tune", {"tune.trials": 2}),
+    }
+
+
 class Clock:
     """Named times, which a measured script prints as its last line."""
 

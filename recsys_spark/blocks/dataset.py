@@ -42,6 +42,7 @@ class Dataset:
     resources: Resources
     seed: int
     mismatches: list[str]
+    fewest_tasks: int  # that can hold all the blocks between them
     memo: dict[Hashable, Any] = field(default_factory=dict)
 
     def remembered(self, key: Hashable, make: Callable[[], Value]) -> Value:
@@ -90,7 +91,9 @@ def build_dataset(
     user_type = source.tables.get(Role.ASKED, history).user_type
     settings = (merger.held_kind, source.resources, source.seed)
     mismatches = list(_mismatches(source, catalogue, counts))
-    return Dataset(blocks, catalogue, counts, user_type, *settings, mismatches)
+    return Dataset(
+        blocks, catalogue, counts, user_type, *settings, mismatches, _fewest_tasks(source)
+    )
 
 
 def _mismatches(source: Source, catalogue: Catalogue, counts: Counter[str]) -> Iterator[str]:
@@ -109,11 +112,13 @@ def _mismatches(source: Source, catalogue: Catalogue, counts: Counter[str]) -> I
         raise InputError(no_match_report(source.history.name, ids, "item", catalogue.ids, "model"))
 
 
+def _fewest_tasks(source: Source) -> int:
+    return -(-source.rows * SHUFFLED_BYTES_PER_ROW // source.resources.budget)
+
+
 def _merged(source: Source, merger: Merger) -> Packed[MergedBlock]:
-    resources = source.resources
-    rows = sum(table.report.counts["kept"] for table in source.tables.values())
-    needed = rows * SHUFFLED_BYTES_PER_ROW / resources.budget
-    partitions = resources.tasks(needed, rows / ROWS_WORTH_A_TASK)
+    resources, rows = source.resources, source.rows
+    partitions = resources.tasks(_fewest_tasks(source), rows / ROWS_WORTH_A_TASK)
     block_rows = min(CHUNK_ROWS, resources.budget // BYTES_PER_ROW)
     blocks = resources.forced.user_blocks or partitions * -(-rows // (partitions * block_rows))
     frame = reduce(DataFrame.union, [table.chunks.frame for table in source.tables.values()])

@@ -73,7 +73,7 @@ def nearest_items(matrix: Matrix, how: Comparison, k: int, resources: Resources)
         )
         return Links(Packed(frame, Lists, tiling.stripes), width * k, k)
 
-    top = TopK(k, tiling.blocks, width)
+    top = TopK(k, width)
     partitions = resources.tasks(width / step, resources.cores)
 
     def partial(crossing: Crossing) -> Iterable[pa.RecordBatch]:

@@ -16,7 +16,7 @@ from recsys_spark.blocks.tiles import Comparison, Crossing, Matrix, Tiling
 from recsys_spark.blocks.user_block import UserBlock
 from recsys_spark.blocks.windows import Lists, TopK
 from recsys_spark.kernels.jit import Array
-from recsys_spark.kernels.sparse import Rows, places_of, stacked
+from recsys_spark.kernels.sparse import Rows, places_of, slices, stacked
 from recsys_spark.spark.packed import Keyed, Packed, Step
 
 RowsOf = Callable[[UserBlock], Rows]
@@ -58,7 +58,7 @@ def neighbour_terms(
     pairs_of, offers_of = rows
     width, partitions = matrix.width, data.blocks.partitions
     tiling = Tiling.plan(matrix, data.resources, companions=8 * data.counts["pairs"])
-    top = TopK(k, tiling.blocks, width, extras=1)
+    top = TopK(k, width, extras=1)
 
     def queries(block: UserBlock) -> Iterator[Keyed]:
         pairs = pairs_of(block)
@@ -107,9 +107,7 @@ def _nearest(
     targets = places_of(crossing.targets, width)[np.concatenate([query.items for query in asking])]
     order = np.flatnonzero(targets >= 0)
     order = order[np.argsort(targets[order], kind="stable")]
-    step = max(1, PART // k)
-    for first in range(0, len(order), step):
-        pairs = order[first : first + step]
+    for pairs in slices(order, max(1, PART // k)):
         rows, values = crossing.tile.nearest_among(targets[pairs], offers, users[pairs], k)
         yield (
             numbers[pairs],

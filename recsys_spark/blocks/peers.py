@@ -1,6 +1,6 @@
 """User neighbours. Each task holds the whole fitted matrix, and compares its own users with it."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,7 +14,7 @@ from recsys_spark.blocks.tiles import Matrix, Strip
 from recsys_spark.blocks.user_block import UserBlock
 from recsys_spark.kernels.jit import Array
 from recsys_spark.kernels.similarity import Measure, Tile
-from recsys_spark.kernels.sparse import Rows, stacked
+from recsys_spark.kernels.sparse import Rows, slices, stacked
 from recsys_spark.spark.packed import Inbox, Side, Step, join_tiles
 
 
@@ -31,12 +31,9 @@ class Peers:
         work: Callable[["Crowd", Iterable[UserBlock]], Iterable[Any]],
         step: Step[Any],
     ) -> DataFrame:
-        measure, k, damping, tasks = (
-            self.measure,
-            self.k,
-            self.damping,
-            range(data.blocks.partitions),
-        )
+        # A task must not capture `self`, whose matrix is a DataFrame.
+        measure, k, damping = self.measure, self.k, self.damping
+        tasks = range(data.blocks.partitions)
 
         def task(_: int, blocks: Inbox[UserBlock], strips: Inbox[Strip]) -> Iterable[Any]:
             return work(Crowd(list(strips), measure, k, damping), blocks)
@@ -65,7 +62,7 @@ class Crowd:
         """For each pair, the mean value of its item among the nearest users who have one."""
         known = np.flatnonzero(pairs.columns.astype(np.int64) < self.rows.width)
         tile, users, terms = self._tile(history, hashes), pairs.owners, np.zeros(len(pairs.columns))
-        for own in _slices(known, max(1, PART // self.k)):
+        for own in slices(known, max(1, PART // self.k)):
             found = tile.nearest_among(users[own], self.by_item, pairs.columns[own], self.k)
             terms[own] = damped_means(*found, self.damping)
         return terms
@@ -76,7 +73,3 @@ class Crowd:
         return Tile(
             history, self.by_item, history.row_squares(), self.squares, selves, self.measure
         )
-
-
-def _slices(values: Array, size: int) -> Iterator[Array]:
-    return (values[first : first + size] for first in range(0, len(values), size))

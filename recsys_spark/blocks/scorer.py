@@ -15,7 +15,15 @@ from recsys_spark.data.settings import ListSettings
 from recsys_spark.kernels.jit import Array
 from recsys_spark.kernels.picking import reasons
 from recsys_spark.kernels.ranking import LOWEST, POSITIVE, Prior, best_items
-from recsys_spark.kernels.sparse import Rows, beside, empty, places_of, stacked, transposed_together
+from recsys_spark.kernels.sparse import (
+    Rows,
+    beside,
+    empty,
+    places_of,
+    slices,
+    stacked,
+    transposed_together,
+)
 
 LIST_CELLS = 1 << 21  # users × list length in one step
 DENSE_CELLS = 1 << 22  # users × items in one dense product
@@ -61,10 +69,8 @@ class Wanted:
         fallback = settings.fallback == "popular"
         return Wanted(settings.top_n, allowed, settings.allow_seen, fallback, settings.reasons)
 
-    def user_slices(self, block: UserBlock) -> Iterator[Array]:
-        users = np.flatnonzero(self.audience(block))
-        step = max(1, LIST_CELLS // (min(self.top_n, block.seen.width) * (1 + self.reasons)))
-        return (users[first : first + step] for first in range(0, len(users), step))
+    def users_at_once(self, width: int) -> int:
+        return max(1, LIST_CELLS // (min(self.top_n, width) * (1 + self.reasons)))
 
     def barred(self, block: UserBlock) -> Rows:
         own = block.barred(self.allow_seen)
@@ -137,7 +143,9 @@ class Scorer:
             wanted.barred(block).renumbered(self.places, size),
         )
         offset = formula.offset(block) if formula.offset else None
-        for users in wanted.user_slices(block):
+        for users in slices(
+            np.flatnonzero(wanted.audience(block)), wanted.users_at_once(self.width)
+        ):
             history = histories if len(users) == len(histories) else histories.take(users)
             seen = barred if len(users) == len(barred) else barred.take(users)
             rows = self._best(history, seen, block.hashes[users]) if size else empty(len(users), 0)

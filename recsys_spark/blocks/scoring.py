@@ -12,7 +12,6 @@ from recsys_spark.blocks.peers import Crowd, Peers
 from recsys_spark.blocks.scorer import Filler, Formula, Ranked, Scorer, Wanted
 from recsys_spark.blocks.user_block import UserBlock
 from recsys_spark.blocks.windows import Lists, TopK
-from recsys_spark.kernels.sparse import empty
 from recsys_spark.spark.packed import Inbox, Keyed, Side, Step, join_tiles
 
 Finish = Callable[[UserBlock, Ranked], Iterable[Any]]
@@ -47,15 +46,19 @@ def ranked(
     if isinstance(links, Peers):
         return links.run(data, whole, step)
 
-    needed = int(links.entries * BYTES_PER_LINK / (0.7 * data.resources.budget)) + 1
-    splits, groups = data.resources.forced.model_splits or needed, data.blocks.partitions
+    resources = data.resources
+    needed = int(links.entries * BYTES_PER_LINK / (0.7 * resources.budget)) + 1
+    splits = resources.forced.model_splits or needed
+    # Each group of users gets its own copy of the model, so there are no more than fill the cores.
+    busy = resources.tasks(data.fewest_tasks * splits, data.blocks.partitions * splits)
+    groups = min(data.blocks.partitions, -(-busy // splits))
     tasks = np.arange(groups * splits).reshape(groups, splits)
     users = Side(data.blocks, tasks.tolist())
     if splits == 1:
         sides = [users, Side(links.parts, tasks.T.tolist())]
         return join_tiles(sides, lambda _, blocks, parts: whole(list(parts), blocks), step)
 
-    top = TopK(min(wanted.top_n, width), splits, width, wanted.reasons and 2 * wanted.reasons + 1)
+    top = TopK(min(wanted.top_n, width), width, wanted.reasons and 2 * wanted.reasons + 1)
 
     def cut(part: Lists) -> Iterator[Keyed]:
         for split in range(splits):
@@ -68,17 +71,11 @@ def ranked(
         return (top.partial(b.number, lists) for b in blocks for lists in scorer.lists(b))
 
     def finished(block: UserBlock, found: Inbox[Lists]) -> Iterator[Any]:
-        merged = next(
-            iter(found), Lists(np.zeros(0, int), empty(0, width), np.zeros((0, top.extras)))
-        )
-        rows, filler = (
-            merged.rows.spread(merged.owners, len(block.users)),
-            Filler(popularity, wanted),
-        )
-        for own in wanted.user_slices(block):
-            entries = rows.entries_of(own)[1]
-            why = merged.extras[entries] if wanted.reasons and merged.extras is not None else None
-            yield from finish(block, filler.filled(block, Lists(own, rows.take(own), why)))
+        filler = Filler(popularity, wanted)
+        for merged in found:
+            for lists in merged.slices(wanted.users_at_once(width)):
+                yield from finish(block, filler.filled(block, lists))
 
     sides = [users, Side(links.parts.map(cut, Lists), tasks.T.tolist())]
-    return data.joined(top.merged(join_tiles(sides, partial, top.step), groups), finished, step)
+    merged = top.merged(join_tiles(sides, partial, top.step), data.blocks.partitions)
+    return data.joined(merged, finished, step)

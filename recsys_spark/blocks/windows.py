@@ -1,4 +1,8 @@
-"""Merge the partial top-k lists of several tiles with a Spark window."""
+"""Merge the partial top-k lists of several tiles with a Spark window.
+
+A list is one row, with an array of keys that sort as its entries should. A row for each entry
+would cost the JVM several times as much.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -6,33 +10,16 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
-from pyspark.sql.types import (
-    ArrayType,
-    DoubleType,
-    FloatType,
-    IntegerType,
-    LongType,
-    StructField,
-    StructType,
-)
+from pyspark.sql.types import ArrayType, DoubleType, LongType, StructField, StructType
 
 from recsys_spark.kernels.jit import Array
-from recsys_spark.kernels.sparse import Rows, from_sorted
+from recsys_spark.kernels.sparse import Rows, index_type, offsets
+from recsys_spark.kernels.topk import from_keys, to_keys
 from recsys_spark.spark.packed import Keyed, Packed, Step
 from recsys_spark.spark.placement import slot_of
-
-PARTIAL = StructType(
-    [
-        StructField("key", LongType()),
-        StructField("owner", IntegerType()),
-        StructField("bound", FloatType()),
-        StructField("columns", ArrayType(IntegerType())),
-        StructField("scores", ArrayType(FloatType())),
-        StructField("extras", ArrayType(DoubleType())),
-    ]
-)
 
 
 @dataclass(frozen=True)
@@ -43,54 +30,61 @@ class Lists:
     rows: Rows
     extras: Array | None = None
 
+    def slices(self, size: int) -> Iterator["Lists"]:
+        for first in range(0, len(self.owners), size):
+            rows, at = self.rows.slice(first, first + size), self.rows.starts[first]
+            extras = None if self.extras is None else self.extras[at : at + len(rows.columns)]
+            yield Lists(self.owners[first : first + size], rows, extras)
+
 
 @dataclass(frozen=True)
 class TopK:
-    """`pieces` tiles each give an owner's best k of their own columns, best first."""
+    """Several tiles each give an owner's best k of their own columns."""
 
     k: int
-    pieces: int
     width: int
     extras: int = 0
 
     @property
+    def _fields(self) -> list[str]:
+        """Of an entry with extras. Without any, the entry is its key."""
+        return ["order", *(f"extra{at}" for at in range(self.extras))]
+
+    @property
     def step(self) -> Step[Any]:
-        return Step(schema=PARTIAL)
+        kinds = zip(self._fields, [LongType(), *[DoubleType()] * self.extras], strict=True)
+        entry = StructType([StructField(*field) for field in kinds]) if self.extras else LongType()
+        columns = {"key": LongType(), "owner": LongType(), "entries": ArrayType(entry)}
+        return Step(schema=StructType([StructField(*column) for column in columns.items()]))
 
     def partial(self, key: int | Array, lists: Lists) -> pa.RecordBatch:
-        rows, share = lists.rows, -(-self.k // self.pieces)
-        # If every piece has `share` scores above some value, then so has the merged top k.
-        bound, long_enough = np.full(len(rows), -np.inf, np.float32), rows.lengths >= share
-        bound[long_enough] = rows.data[rows.starts[:-1][long_enough] + share - 1]
-        starts = rows.starts.astype(np.int32)
-        extras = np.zeros(0) if lists.extras is None else lists.extras.astype(np.float64).ravel()
-        cells = [
-            np.full(len(rows), key, np.int64),
-            lists.owners.astype(np.int32),
-            bound,
-            pa.ListArray.from_arrays(starts, rows.columns.astype(np.int32)),
-            pa.ListArray.from_arrays(starts, rows.data),
-            pa.ListArray.from_arrays(starts * self.extras, extras),
-        ]
-        return pa.record_batch(cells, names=PARTIAL.names)
+        rows = lists.rows
+        entries = to_keys(rows.data, rows.columns.astype(np.uint32))
+        if lists.extras is not None:
+            extras = lists.extras.astype(np.float64).reshape(-1, self.extras).T
+            entries = pa.StructArray.from_arrays([entries, *extras], self._fields)
+        cells = {
+            "key": np.full(len(rows), key, np.int64),
+            "owner": lists.owners.astype(np.int64),
+            "entries": pa.ListArray.from_arrays(rows.starts.astype(np.int32), entries),
+        }
+        return pa.RecordBatch.from_pydict(cells)
 
     def merged(self, partial: DataFrame, partitions: int) -> Packed[Lists]:
-        """One record a key, with the owners that have any entry."""
-        owner = Window.partitionBy("slot", "key", "owner")
-        best_first = owner.orderBy(F.desc("score"), "column")
-        extras = [f"extras[place * {self.extras} + {at}] as extra{at}" for at in range(self.extras)]
-        entries = (
+        """One record a key."""
+        owner = Window.partitionBy("slot", "key", "owner").orderBy("owner")
+        whole = owner.rowsBetween(Window.unboundedPreceding, Window.unboundedFollowing)
+        pieces, place = F.collect_list("entries").over(whole), F.row_number().over(owner)
+        best = (
             partial.withColumn("slot", slot_of("key", partitions))
             .repartition(partitions, "slot")
-            .withColumn("bound", F.min("bound").over(owner))
-            .selectExpr("*", "posexplode(scores) as (place, score)")
-            .where("score >= bound")
-            .selectExpr("slot", "key", "owner", "score", "columns[place] as column", *extras)
-            .withColumn("rank", F.row_number().over(best_first))
-            .where(f"rank <= {self.k}")
-            .drop("slot")
+            .select("key", "owner", pieces.alias("pieces"), place.alias("place"))
+            .where("place = 1")
+            .selectExpr(
+                "key", "owner", f"slice(sort_array(flatten(pieces), false), 1, {self.k}) as entries"
+            )
         )
-        return Packed(Step(Lists).run(entries, self._packed), Lists, partitions)
+        return Packed(Step(Lists).run(best, self._packed), Lists, partitions)
 
     def _packed(self, batches: Iterator[pa.RecordBatch]) -> Iterator[Keyed]:
         # A window leaves its rows sorted, so the rows of a key come together and in order.
@@ -108,10 +102,10 @@ class TopK:
 
     def _record(self, batches: list[pa.RecordBatch]) -> Keyed:
         table = pa.Table.from_batches(batches)
-        first = table["rank"].to_numpy() == 1
-        owners = table["owner"].to_numpy()[first]
-        columns, scores = table["column"].to_numpy(), table["score"].to_numpy()
-        rows = from_sorted(np.cumsum(first) - 1, columns, scores, (len(owners), self.width))
-        extras = [table[f"extra{at}"].to_numpy() for at in range(self.extras)]
-        lists = Lists(owners, rows, np.column_stack(extras) if extras else None)
+        entries = pc.list_flatten(table["entries"])
+        keys, *extras = (np.array(field) for field in entries.flatten())
+        scores, columns = from_keys(keys)
+        starts = offsets(pc.list_value_length(table["entries"]).to_numpy())
+        rows = Rows(starts, columns.astype(index_type(self.width)), scores, self.width)
+        lists = Lists(table["owner"].to_numpy(), rows, np.column_stack(extras) if extras else None)
         return Keyed(table["key"][0].as_py(), lists)

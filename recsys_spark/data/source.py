@@ -28,6 +28,10 @@ class Source:
         return self.tables[Role.HISTORY]
 
     @property
+    def rows(self) -> int:
+        return sum(table.report.counts["kept"] for table in self.tables.values())
+
+    @property
     def spark(self) -> SparkSession:
         return self.history.chunks.frame.sparkSession
 

@@ -62,7 +62,7 @@ def _best_cuts(starts: Array, columns: Array) -> tuple[Array, Array, float]:
     for row in range(len(cuts)):
         best, words, reached = 0.0, 0, 0
         for entry in range(starts[row], starts[row + 1]):
-            reached = max(reached, np.int64(columns[entry]) // WORD + 1)
+            reached = max(reached, int(columns[entry]) // WORD + 1)
             gain = entry + 1 - starts[row] - WORD_COST * reached
             if gain > best:
                 best, words, cuts[row] = gain, reached, entry + 1
@@ -76,5 +76,5 @@ def _best_cuts(starts: Array, columns: Array) -> tuple[Array, Array, float]:
 def _set_bits(starts: Array, columns: Array, bitmaps: Bitmaps) -> None:
     for row in range(len(bitmaps.cuts)):
         for entry in range(starts[row], bitmaps.cuts[row]):
-            word, bit = divmod(np.int64(columns[entry]), WORD)
+            word, bit = divmod(int(columns[entry]), WORD)
             bitmaps.words[bitmaps.starts[row] + word] |= 1 << bit

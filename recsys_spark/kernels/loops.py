@@ -54,6 +54,15 @@ def count_before(marks: Array, starts: Array) -> Array:
 
 
 @kernel
+def copy_rows(starts: Array, rows: Array, entries: Array, copies: Array) -> None:
+    at = np.uint64(0)
+    for row in rows:
+        for entry in span(starts, row):
+            copies[at] = entries[entry]
+            at += np.uint64(1)
+
+
+@kernel
 def found_in(
     starts: Array, columns: Array, other_starts: Array, other_columns: Array, marks: Array
 ) -> Array:

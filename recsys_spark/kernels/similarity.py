@@ -101,7 +101,7 @@ class Tile:
         _products(cells, *arrays, targets.starts, targets.columns, targets.values)
         return cells[:, : candidates.width]
 
-    def _arguments(self) -> tuple[Any, ...]:
+    def _arguments(self) -> tuple[Any, Any, Any, Any, Any, Any, Any, Any, Any, Any, Any]:
         targets, candidates, measure = self.targets, self.candidates, self.measure
         exact = len(targets) == 0 or targets.lengths.max() < EXACT_IN_FLOAT32
         dots = np.zeros(padded(candidates.width), np.float32 if exact else np.float64)
@@ -279,7 +279,17 @@ def _nearest_among(
         if pair_targets[pair] != current:
             current = pair_targets[pair]
             dots[:] = 0
-            _dot_row(current, targets, starts, columns, values, bitmaps, dots, overlaps, measure.min_overlap)
+            _dot_row(
+                current,
+                targets,
+                starts,
+                columns,
+                values,
+                bitmaps,
+                dots,
+                overlaps,
+                measure.min_overlap,
+            )
             if selves[current] >= 0:
                 dots[selves[current]] = 0
             own = own_scales[current]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -79,16 +79,16 @@ class Rows:
         values = None if self.values is None else self.values[kept]
         return Rows(loops.count_before(kept, self.starts), self.columns[kept], values, self.width)
 
-    def entries_of(self, rows: Array) -> tuple[Array, Array]:
-        """The offsets that `rows` would have alone, and where their entries are now."""
-        lengths = self.starts[rows + 1] - self.starts[rows]
-        starts = offsets(lengths)
-        return starts, np.repeat(self.starts[rows] - starts[:-1], lengths) + np.arange(starts[-1])
-
     def take(self, rows: Array) -> Rows:
-        starts, entries = self.entries_of(rows)
-        values = None if self.values is None else self.values[entries]
-        return Rows(starts, self.columns[entries], values, self.width)
+        starts = offsets(self.starts[rows + 1] - self.starts[rows])
+
+        def taken(entries: Array) -> Array:
+            copies = np.empty(starts[-1], entries.dtype)
+            loops.copy_rows(self.starts, rows.astype(np.int64, copy=False), entries, copies)
+            return copies
+
+        values = None if self.values is None else taken(self.values)
+        return Rows(starts, taken(self.columns), values, self.width)
 
     def spread(self, rows: Array, size: int) -> Rows:
         """These rows at the ascending places `rows` of `size`, with empty ones between."""
@@ -210,3 +210,7 @@ def places_of(chosen: Array, size: int) -> Array:
     places = np.full(size, -1)
     places[chosen] = np.arange(len(chosen))
     return places
+
+
+def slices(values: Array, size: int) -> Iterator[Array]:
+    return (values[first : first + size] for first in range(0, len(values), size))

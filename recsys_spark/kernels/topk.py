@@ -39,6 +39,22 @@ def position_of(key: Any) -> Any:
     return np.uint32(POSITION_BITS - (key & POSITION_BITS))
 
 
+@kernel
+def to_keys(scores: Array, positions: Array) -> Array:
+    keys = np.empty(len(scores), np.int64)
+    for at in range(len(keys)):
+        keys[at] = key_of(scores[at], positions[at])
+    return keys
+
+
+@kernel
+def from_keys(keys: Array) -> tuple[Array, Array]:
+    scores, positions = np.empty(len(keys), np.float32), np.empty(len(keys), np.uint32)
+    for at, key in enumerate(keys):
+        scores[at], positions[at] = score_of(key), position_of(key)
+    return scores, positions
+
+
 @inlined
 def new_buffer(k: int) -> Array:
     return np.empty(3 * k + 2 * STRIDE, np.int64)

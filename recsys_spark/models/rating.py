@@ -16,7 +16,7 @@ from recsys_spark.blocks.tiles import Matrix
 from recsys_spark.blocks.user_block import UserBlock
 from recsys_spark.errors import InputError
 from recsys_spark.kernels.jit import Array
-from recsys_spark.kernels.sparse import Rows
+from recsys_spark.kernels.sparse import Rows, slices
 from recsys_spark.models.biases import Biases, BiasKind, fit_biases
 from recsys_spark.models.learned import Learned
 from recsys_spark.models.recommender import PairsOf, Recommender, UsePredictions
@@ -119,8 +119,7 @@ def _add_factor_terms(terms: Array, factors: Factors, history: Rows, pairs: Rows
     known = np.flatnonzero(pairs.columns.astype(np.int64) < len(factors.right))
     owners, step = pairs.owners, max(1, DENSE_CELLS // max(1, factors.right.shape[1]))
     left = factors.left.astype(np.float64)  # float32 sums over a long history would show in ranks
-    for first in range(0, len(known), step):
-        own = known[first : first + step]
+    for own in slices(known, step):
         users, places = np.unique(owners[own], return_inverse=True)
         tastes = history.take(users).times(left)
         terms[own] += np.einsum("ij,ij->i", tastes[places], factors.right[pairs.columns[own]])

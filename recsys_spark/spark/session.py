@@ -5,13 +5,15 @@ import re
 import sys
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from pyspark.sql import SparkSession
 
 from recsys_spark.spark.java import ClassArchive, checked_java
+from recsys_spark.spark.packed import Step, total_of
 from recsys_spark.spark.resources import GIB, MIB, is_local, machine_memory
 
 JAVA_OPTIONS = "spark.driver.extraJavaOptions"
@@ -65,6 +67,20 @@ def local_conf(java_options: str = "") -> dict[str, str]:
     if "SPARK_HOME" not in os.environ:
         conf["spark.python.daemon.module"] = "recsys_spark.daemon"
     return conf
+
+
+@contextmanager
+def warming_up(spark: SparkSession) -> Iterator[None]:
+    """Start the Python workers with an empty job, while the driver still looks at the input."""
+
+    def idle() -> None:
+        with suppress(Exception):  # the real job will meet the same fault, and report it
+            total_of(Step[Any]().run(spark.range(0, 1, 1, 1), lambda _: []), 1)
+
+    with ThreadPoolExecutor(1) as pool:
+        if is_local(spark.sparkContext.master or ""):
+            pool.submit(idle)
+        yield
 
 
 @contextmanager

@@ -208,11 +208,13 @@ def settings_of(options: dict[str, Any]) -> dict[str, Any]:
 def _job(name: str, context: Context) -> None:
     from recsys_spark.settings import job_settings
     from recsys_spark.spark.context import task_progress
+    from recsys_spark.spark.session import warming_up
     from recsys_spark.terminal.summary import print_summary
     from recsys_spark.workflows.running import run_checked
 
     settings = job_settings(name, settings_of(context.params))
-    with _session(context.params["master"], settings.uses_catalog, archive=True) as spark:
+    session = _session(context.params["master"], settings.uses_catalog, archive=True)
+    with session as spark, warming_up(spark):
         progress = partial(watched, tasks=partial(task_progress, spark))
         print_summary(run_checked(name, settings, spark, progress))
 
