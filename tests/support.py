@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -100,6 +101,16 @@ def assert_same_lists(first, second):
         for place, score in enumerate(own[:-1]):
             if np.isclose(own, score, rtol=2e-4, atol=2e-5).sum() == 1:
                 assert items[0][user][place] == items[1][user][place]
+
+
+@contextmanager
+def sql_setting(spark, key, value):
+    before = spark.conf.get(key)
+    spark.conf.set(key, value)
+    try:
+        yield
+    finally:
+        spark.conf.set(key, before)
 
 
 def command(*arguments, program=COMMAND, cwd=None, **environment):

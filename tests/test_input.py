@@ -15,9 +15,8 @@ from recsys_spark.data.events import Role
 from recsys_spark.data.settings import InputSettings, SignalSettings
 from recsys_spark.data.source import read_source
 from recsys_spark.data.sources import open_table
-from recsys_spark.spark.context import sql_settings
 from recsys_spark.spark.resources import EngineSettings, Resources
-from support import PLAIN, T_CSV, T_LISTS, T, lists, table
+from support import PLAIN, T_CSV, T_LISTS, T, lists, sql_setting, table
 
 DAY = 86_400
 CLEAN = dict.fromkeys(T, 1)
@@ -106,7 +105,7 @@ def test_text_split_across_tasks_loses_no_row(spark, read, write, monkeypatch, n
     monkeypatch.setattr("recsys_spark.data.local.PIECE_BYTES", 777)
     rows = [(f"u{n}", item if n == 700 else "A") for n in range(900)]
     path = write(name, pd.DataFrame(rows, columns=["user", "item"]).to_csv(index=False))
-    with sql_settings(spark, {"spark.sql.files.maxPartitionBytes": "1500"}):
+    with sql_setting(spark, "spark.sql.files.maxPartitionBytes", "1500"):
         assert set(read(path)) == set(rows)
 
 
@@ -168,6 +167,13 @@ def test_wide_tables_and_their_zeros(read, write):
         ("a", "Q"): 0,
         ("b", "Q"): 3,
     }
+
+
+def test_a_wide_table_drops_a_row_without_an_id_unless_that_column_could_be_an_item(read, write):
+    named = write("named.csv", "who,P,Q\nann,1,0\n,1,1\nbob,0,1\n")
+    assert read(named, layout="wide") == {("ann", "P"): 1, ("bob", "Q"): 1}
+    with pytest.raises(InputError, match="empty cells among numbers"):
+        read(write("bare.csv", "O,P,Q\n5,1,2\n,1,1\n3,2,1\n"), layout="wide")
 
 
 def test_a_wide_table_may_have_remarks_but_no_totals(read, write):

@@ -3,7 +3,6 @@ import pytest
 
 import reference
 from recsys_spark import InputError, ItemKNN
-from recsys_spark.spark.context import sql_settings
 from support import (
     T_LISTS,
     T,
@@ -13,6 +12,7 @@ from support import (
     lists,
     random_table,
     rows_of,
+    sql_setting,
     table,
 )
 
@@ -86,7 +86,7 @@ def test_lists_do_not_depend_on_partitions_or_order(spark, usual, partitions):
 
 def test_lists_do_not_depend_on_blocks_or_batches(spark, frame, usual):
     engine = {"user_blocks": 5, "column_blocks": 3, "model_splits": 3}
-    with sql_settings(spark, {"spark.sql.execution.arrow.maxRecordsPerBatch": "2"}):
+    with sql_setting(spark, "spark.sql.execution.arrow.maxRecordsPerBatch", "2"):
         assert everything(COSINE.fit(frame, engine=engine), frame, reasons=2) == usual
 
 

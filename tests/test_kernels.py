@@ -11,6 +11,7 @@ from recsys_spark.kernels.picking import reasons, strongest
 from recsys_spark.kernels.ranking import LOWEST, Prior, best_items
 from recsys_spark.kernels.similarity import JACCARD, LIKELIHOOD, Measure, Tile
 from recsys_spark.kernels.sparse import beside, from_sorted, stacked
+from recsys_spark.kernels.topk import from_keys, to_keys
 from recsys_spark.spark.packing import pack, unpack
 
 
@@ -59,6 +60,29 @@ def test_neighbours_are_the_best_cosines_with_ties_to_the_first(x, k, shrinkage)
     expected = reference.nearest(reference.cosine(x, shrinkage), k, np.zeros(x.shape[1]))
     np.testing.assert_allclose(found.dense(), expected, rtol=1e-6)
     assert (np.diff(found.data)[np.diff(found.owners) == 0] <= 0).all()
+
+
+@given(st.integers(0, 1 << 30), st.sampled_from([33, 64, 700]), st.booleans())
+def test_rows_held_partly_as_bits_give_the_same_sums(seed, width, shuffled):
+    random = np.random.default_rng(seed)
+    x = 1.0 * (random.random((50, width)) < 30 * random.random((50, 1)) / np.arange(1, width + 1))
+    rows, weights = sparse(x, binary=True), random.integers(1, 9, len(x))
+    if shuffled:  # each row's first two entries change places
+        firsts = rows.starts[:-1][rows.lengths > 1]
+        rows.columns[[*firsts, *firsts + 1]] = rows.columns[[*firsts + 1, *firsts]]
+    assert rows.bitmaps is not None
+    unused = np.zeros(width)
+    whole = Tile(rows.scaled(weights).transposed(), rows, unused, unused, unused, Measure())
+    assert np.array_equal(whole.products(), x.T @ (x * weights[:, None]))
+
+
+@given(st.lists(st.tuples(st.floats(width=32, allow_nan=False), st.integers(0, 2**32 - 1))))
+def test_keys_sort_by_score_and_then_by_the_smaller_position(pairs):
+    pairs = [(score + 0.0, position) for score, position in pairs]  # no negative zero
+    scores = np.array([score for score, _ in pairs], np.float32)
+    keys = to_keys(scores, np.array([position for _, position in pairs], np.uint32))
+    found = list(zip(*from_keys(np.sort(keys)[::-1].copy()), strict=True))
+    assert found == sorted(pairs, key=lambda pair: (-pair[0], pair[1]))
 
 
 @given(matrices(binary=True))

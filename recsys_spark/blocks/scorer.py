@@ -138,10 +138,8 @@ class Scorer:
 
     def lists(self, block: UserBlock) -> Iterator[Lists]:
         formula, wanted, size = self.formula, self.wanted, len(self.candidates)
-        histories, barred = (
-            formula.history(block),
-            wanted.barred(block).renumbered(self.places, size),
-        )
+        histories = formula.history(block)
+        barred = wanted.barred(block).renumbered(self.places, size)
         offset = formula.offset(block) if formula.offset else None
         for users in slices(
             np.flatnonzero(wanted.audience(block)), wanted.users_at_once(self.width)

@@ -33,10 +33,8 @@ def ranked(
     candidates = np.arange(width) if wanted.allowed is None else np.flatnonzero(wanted.allowed)
 
     def whole(model: list[Lists] | Crowd, blocks: Iterable[UserBlock]) -> Iterator[Any]:
-        scorer, filler = (
-            Scorer(formula, wanted, candidates, width, model),
-            Filler(popularity, wanted),
-        )
+        scorer = Scorer(formula, wanted, candidates, width, model)
+        filler = Filler(popularity, wanted)
         for block in blocks:
             for lists in scorer.lists(block):
                 yield from finish(block, filler.filled(block, lists))

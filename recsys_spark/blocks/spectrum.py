@@ -43,7 +43,6 @@ def gram_times(matrix: Matrix, thin: Array) -> Array:
 
 
 def _gram_times(matrix: Matrix, thin: Array) -> Array:
-
     def task(strips: Iterator[Strip]) -> Iterator[Keyed]:
         total, step = np.zeros_like(thin), max(64, PRODUCT_CELLS // thin.shape[1])
         for strip in strips:

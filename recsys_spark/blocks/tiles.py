@@ -78,9 +78,6 @@ class Crossing:
     tile: Tile
     targets: Array  # catalogue positions
     candidates: Array
-    target_block: int
-    candidate_block: int
-    stripe: int
 
 
 @dataclass(frozen=True)
@@ -203,7 +200,7 @@ class Tiling:
         squares = (columns.squares[target][chosen], columns.squares[candidate])
         selves = chosen if target == candidate else np.full(len(chosen), -1)
         tile = Tile(vectors, others, *squares, selves, how.measure)
-        return Crossing(tile, targets[chosen], candidates, target, candidate, stripe)
+        return Crossing(tile, targets[chosen], candidates)
 
 
 @dataclass(frozen=True)

@@ -36,6 +36,8 @@ class LocalParquetTable(FrameTable):
         if careful or where or any(kind.typeName() not in PLAIN_TYPES for kind in kinds):
             return super().scans(columns, where, careful)
         paths = sorted(Path(unquote(urlsplit(uri).path)) for uri in self.source.inputFiles())
+        if any(f"/{column}=" in str(path) for path in paths for column in columns):
+            return super().scans(columns, where, careful)  # a partition column is in no file
         schema = pa.schema(zip(columns, map(arrow_type, kinds), strict=True))
         return [_scan(self.source.sparkSession, paths, partial(_parquet_piece, schema))]
 
@@ -56,7 +58,7 @@ def _scan(spark: SparkSession, paths: list[Path], read: PieceReader) -> Scan:
             try:
                 yield from ((str(path), table) for table in read(path, n, m))
             except (pa.ArrowException, OSError, KeyError, UnicodeError) as error:
-                # Such as a partition column. The careful scan reads it, or names the cause.
+                # A file may lack a column. The careful scan reads it, or names the cause.
                 raise InputError(f"{path} cannot be read: {error}") from None
 
     return Scan(spark.range(0, len(pieces), 1, tasks), decode)

@@ -11,6 +11,7 @@ from recsys_spark.data.table import Table
 from recsys_spark.errors import InputError
 
 NOT_REMARKS = "true|false|null|none"
+CELL = rf"[-+\d.,]+|n/?a|nan|{NOT_REMARKS}"
 
 
 def plan_reading(
@@ -73,11 +74,11 @@ def plan_reading(
 def _plan_wide(table: Table, settings: InputSettings) -> Cleaner:
     user = find_column(table.name, table.columns, "user", settings.user)
     if user is None:
-        user, firsts = table.columns[0], table.sample(table.columns[0])
-        if len(set(firsts)) < len(firsts) or any(re.fullmatch(r"|\d[.,]\d+", v) for v in firsts):
+        user = table.columns[0]
+        if doubt := _doubt_about_ids(table.sample(user)):
             raise InputError(
-                f"{table.name} has no user column: its first, {user}, does not hold ids. "
-                "Add one, or name it with --set input.user=NAME"
+                f"{table.name} has no user column: its first, {user}, has {doubt}, as an item's "
+                "would. Add one, or name it with --set input.user=NAME"
             )
     check_id_type(table.name, user, table.type_of(user))
     # pandas and R write their row numbers under an empty name.
@@ -88,6 +89,17 @@ def _plan_wide(table: Table, settings: InputSettings) -> Cleaner:
         fault = f"several columns named {listed(repeated)}" if repeated else "no item columns"
         raise InputError(f"{table.name} has {fault}. Its header must name each item once.")
     return Cleaner(Role.HISTORY, {"user": user}, items, settings, semicolons=table.semicolons)
+
+
+def _doubt_about_ids(cells: list[str]) -> str | None:
+    filled = [cell for cell in cells if cell]
+    if len(set(filled)) < len(filled):
+        return "repeated values"
+    if any(re.fullmatch(r"\d[.,]\d+", cell) for cell in filled):
+        return "fractions"
+    if len(filled) < len(cells) and all(re.fullmatch(CELL, cell, re.I) for cell in filled):
+        return "empty cells among numbers"
+    return None
 
 
 def _holds_remarks(cells: list[str]) -> bool:

@@ -13,7 +13,7 @@ from recsys_spark.data.local import LocalParquetTable
 from recsys_spark.data.table import FrameTable, Table
 from recsys_spark.data.text_tables import DelimitedTable, JsonTable, first_lines, shown
 from recsys_spark.errors import InputError
-from recsys_spark.spark.files import Entry, Files, java_reason, unglobbed
+from recsys_spark.spark.files import Entry, Files, java_reason, local_path, unglobbed
 
 CATALOG = "table:"
 COLUMNAR = {b"PAR1": "parquet", b"ORC\n": "orc", b"ORC\0": "orc"}
@@ -95,7 +95,7 @@ def _columnar(spark: SparkSession, files: Files, path: str, found: list[Entry], 
         reader = reader.option("recursiveFileLookup", True)
     elif len(found) > 1 and base and all(entry.path.startswith(base[1]) for entry in found):
         reader = reader.option("basePath", base[1])
-    local = form == "parquet" and all(entry.path.startswith("file:") for entry in found)
+    local = form == "parquet" and all(local_path(entry.path) for entry in found)
     frame = reader.load([unglobbed(entry.path) for entry in found])
     return (LocalParquetTable if local else FrameTable)(path, frame, from_files=True)
 

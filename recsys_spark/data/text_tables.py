@@ -4,7 +4,6 @@ import json
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial, reduce
-from pathlib import Path
 
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
@@ -16,18 +15,14 @@ from recsys_spark.data.dialect import Dialect, Expectation, decoded, sniff
 from recsys_spark.data.local import text_scan
 from recsys_spark.data.table import Scan, TextTable, quoted
 from recsys_spark.errors import InputError
-from recsys_spark.spark.files import PLAIN_TEXT, Entry, Files, unglobbed
+from recsys_spark.spark.files import PLAIN_TEXT, Entry, Files, local_path, unglobbed
 
 HEAD = 16 << 10
 LONGEST_HEAD = 16 << 20
 
 
 def shown(path: str) -> str:
-    return path.removeprefix("file:")
-
-
-def _is_plain_and_local(entry: Entry) -> bool:
-    return entry.path.startswith("file:") and entry.name.lower().endswith(PLAIN_TEXT)
+    return str(local_path(path) or path)
 
 
 def first_lines(files: Files, entry: Entry, encoding: str, lines: int) -> tuple[str, str]:
@@ -82,8 +77,9 @@ class DelimitedTable(TextTable):
         for dialect, entries in self.groups.items():
             wanted = [self._place(dialect, entries[0], column) for column in columns]
             whole = careful or not dialect.splittable
-            if not whole and all(map(_is_plain_and_local, entries)):
-                paths = [Path(shown(entry.path)) for entry in entries]
+            plain = (local_path(e.path) for e in entries if e.name.lower().endswith(PLAIN_TEXT))
+            paths = [path for path in plain if path]
+            if not whole and len(paths) == len(entries):
                 scans.append(text_scan(self.spark, paths, dialect, wanted))
                 continue
             frame = self._whole_files(entries) if whole else self._lines(entries, whole=False)

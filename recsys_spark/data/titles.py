@@ -38,10 +38,8 @@ def read_titles(
     for _, _, problem in rows:
         if problem:
             raise InputError(problem)
-    ids, titles = (
-        pa.array([row[0] for row in rows]),
-        pa.array([row[1] for row in rows], pa.string()),
-    )
+    ids = pa.array([row[0] for row in rows])
+    titles = pa.array([row[1] for row in rows], pa.string())
     places = places_in(known, ids)
     if not (places >= 0).any():
         warn(no_match_report("input.titles", ids, "item", known))

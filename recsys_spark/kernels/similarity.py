@@ -101,7 +101,8 @@ class Tile:
         _products(cells, *arrays, targets.starts, targets.columns, targets.values)
         return cells[:, : candidates.width]
 
-    def _arguments(self) -> tuple[Any, Any, Any, Any, Any, Any, Any, Any, Any, Any, Any]:
+    def _arguments(self) -> tuple[Any, Any, Any, Any, Any, Array, Array, Array, Measure, Any, Any]:
+        """The leading arguments of both kernels below."""
         targets, candidates, measure = self.targets, self.candidates, self.measure
         exact = len(targets) == 0 or targets.lengths.max() < EXACT_IN_FLOAT32
         dots = np.zeros(padded(candidates.width), np.float32 if exact else np.float64)

@@ -55,10 +55,8 @@ class CUR(LowRank):
                 rows[:, columns] * column_scales, full_matrices=False
             )
             real = values > SINGULAR * values[0]
-            left, right = (
-                column_scales[:, None] * back[real].T / values[real],
-                rows.T @ core[:, real],
-            )
+            left = column_scales[:, None] * back[real].T / values[real]
+            right = rows.T @ core[:, real]
             values = values[real]
         total = float(np.sum(values**2))
         kept = min(rank_for(values, self.energy or 1, total), self.fixed_rank or len(values))

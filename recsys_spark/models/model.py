@@ -156,11 +156,9 @@ class Model:
             vectors = learned.factors.right[:FACTOR_NEIGHBOURS]
             vectors = vectors * (weights / np.linalg.norm(learned.factors.right, axis=0))
             links = factor_neighbours(self.spark, vectors, n, allowed, resources.cores)
-        return (
-            None
-            if links is None
-            else outputs.similar_items(links, learned.catalogue, n, allowed, sink)
-        )
+        if links is None:
+            return None
+        return outputs.similar_items(links, learned.catalogue, n, allowed, sink)
 
     def _source(
         self, frames: dict[Role, DataFrame | None], reading: dict[str, Any] | None

@@ -82,10 +82,8 @@ def load_model(spark: SparkSession, path: Any, engine: EngineSettings | None = N
         )
     parts, settings = saved["parts"], dict(saved["model"])
     recipe = MODELS[settings.pop("name")](**settings)
-    items, id_type = (
-        files.read_table(f"{folder}/items"),
-        StructField.fromJson(saved["item"]).dataType,
-    )
+    items = files.read_table(f"{folder}/items")
+    id_type = StructField.fromJson(saved["item"]).dataType
     counts = [items[name].to_numpy() for name in ("likes", "pairs", "popularity")]
     ids = items["item"].combine_chunks().cast(arrow_type(id_type))
     catalogue = Catalogue(

@@ -23,19 +23,6 @@ def described(spark: SparkSession, description: str) -> Iterator[None]:
         context.setLocalProperty(DESCRIPTION, before)
 
 
-@contextmanager
-def sql_settings(spark: SparkSession, settings: dict[str, str]) -> Iterator[None]:
-    """Apply SQL settings for a while, and leave the session as it was."""
-    before = {key: spark.conf.get(key, None) for key in settings}
-    for key, value in settings.items():
-        spark.conf.set(key, value)
-    try:
-        yield
-    finally:
-        for key, old in before.items():
-            spark.conf.unset(key) if old is None else spark.conf.set(key, old)
-
-
 def collected(frame: DataFrame) -> list[Any]:
     """Arrow batches. `collect` pickles bytes as text, slowly, and Spark 3.5 has no `toArrow`."""
     private: Any = frame

@@ -24,7 +24,6 @@ class Entry(NamedTuple):
     path: str
     size: int
     is_folder: bool
-    modified: float
 
     @property
     def name(self) -> str:
@@ -168,6 +167,11 @@ def java_reason(error: BaseException) -> str:
     return str(cause.getMessage() or cause.toString()).split("\n")[0]
 
 
+def local_path(path: str) -> Path | None:
+    """Where Python finds a path that Hadoop has qualified, if it is on a local or mounted disk."""
+    return Path(path.removeprefix("file:")) if path.startswith("file:") else None
+
+
 def unglobbed(path: str) -> str:
     """A path in the form that Spark's readers, which expand globs, take literally."""
     return "".join(f"\\{char}" if char in "\\*?[]{}" else char for char in path)
@@ -182,9 +186,4 @@ def _put(system: Any, place: Any, text: str) -> None:
 
 
 def _entry(status: Any) -> Entry:
-    return Entry(
-        status.getPath().toString(),
-        status.getLen(),
-        status.isDirectory(),
-        status.getModificationTime() / 1000,
-    )
+    return Entry(status.getPath().toString(), status.getLen(), status.isDirectory())

@@ -59,6 +59,8 @@ def local_conf(java_options: str = "") -> dict[str, str]:
         "spark.broadcast.compress": "false",
         "spark.sql.inMemoryColumnarStorage.compressed": "false",
         "spark.buffer.size": str(MIB),
+        # Workers fill large new arrays all the time, and small pages make that slow.
+        "spark.executorEnv.GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",
         "spark.sql.adaptive.enabled": "false",
         "spark.sql.sources.parallelPartitionDiscovery.threshold": "10000",
         "spark.sql.shuffle.partitions": str(2 * (os.cpu_count() or 1)),

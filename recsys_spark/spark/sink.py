@@ -11,6 +11,7 @@ from pyspark import TaskContext
 from pyspark.sql import DataFrame
 from pyspark.sql.types import StructType
 
+from recsys_spark.spark.files import local_path
 from recsys_spark.spark.packed import Step
 from recsys_spark.spark.resources import is_local
 
@@ -37,12 +38,12 @@ class _Writing(Step[Any]):
     def run(self, frame: DataFrame, work: Callable[[Iterator[Any]], Iterable[Any]]) -> DataFrame:
         from pyspark.sql.pandas.types import to_arrow_schema
 
-        master = frame.sparkSession.sparkContext.master or ""
-        if not (is_local(master) and self.folder.startswith("file:")):
+        folder = local_path(self.folder)
+        if not (folder and is_local(frame.sparkSession.sparkContext.master or "")):
             rows = super().run(frame, work)
             rows.write.parquet(self.folder)
             return rows
-        folder, schema = Path(self.folder.removeprefix("file:")), to_arrow_schema(self.schema)
+        schema = to_arrow_schema(self.schema)
         folder.mkdir(parents=True)
         writing = Step[Any]().run(frame, lambda batches: _write(folder, schema, work(batches)))
         writing.collect()

@@ -40,9 +40,8 @@ FromRun = Annotated[
 Models = Annotated[
     Text, Option(metavar="A,B", help="Labels from the settings, or names of models.")
 ]
-Carried = Annotated[
-    Text, Option(hidden=True)
-]  # the settings, as submit.sh sends them to the driver
+# The settings, as submit.sh sends them to the driver.
+Carried = Annotated[Text, Option(hidden=True)]
 Folder = Annotated[str, Argument(metavar="DIR", help="An output folder.")]
 
 OPTION_KEYS = {
@@ -50,8 +49,6 @@ OPTION_KEYS = {
     "output": "output.path",
     "as_of": "input.as_of",
     "run_id": "run_id",
-}
-OPTION_KEYS |= {
     "from_run": "from_run",
     "models": "compare",
     "test": "evaluate.test",

@@ -34,11 +34,8 @@ class LocalRuns:
                 return []  # no id of that column's type is written like this
             for group in range(file.num_row_groups):
                 marks = pc.is_in(file.read_row_group(group, [column])[0], wanted)
-                found += (
-                    file.read_row_group(group).filter(marks).to_pylist()
-                    if pc.any(marks).as_py()
-                    else []
-                )
+                if pc.any(marks).as_py():
+                    found += file.read_row_group(group).filter(marks).to_pylist()
         return found
 
 
