@@ -1,5 +1,6 @@
 """Saved models: model.json, written last, beside folders of Parquet. See docs/output.md."""
 
+from collections.abc import Iterator
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -23,17 +24,9 @@ from recsys_spark.models.model import Model
 from recsys_spark.spark.files import Files, unglobbed
 from recsys_spark.spark.packed import Packed
 from recsys_spark.spark.resources import EngineSettings
+from recsys_spark.spark.sink import RECORDS, to_parquet
 
 FORMAT_VERSION = 1
-# A record takes megabytes, so Parquet must look at its buffers after each one.
-RECORD_OPTIONS = {
-    "compression": "none",
-    "parquet.enable.dictionary": "false",
-    "parquet.column.statistics.enabled": "false",
-    "parquet.page.size.row.check.min": "1",
-    "parquet.page.size.row.check.max": "1",
-    "parquet.block.size": str(32 << 20),
-}
 
 
 def save_model(model: Model, path: str) -> None:
@@ -48,10 +41,10 @@ def save_model(model: Model, path: str) -> None:
         parts["biases"] = {key: value for key, value in asdict(biases).items() if key != "items"}
     files.write_table(f"{path}/items", pa.table({"item": catalogue.ids, **items}))
     if learned.neighbours is not None:
-        _write_records(learned.neighbours.parts, f"{path}/neighbours")
+        _write_records(learned.neighbours.parts, files, f"{path}/neighbours")
         parts["neighbours"] = {"entries": learned.neighbours.entries, "k": learned.neighbours.k}
     if matrix is not None:
-        _write_records(matrix.strips, f"{path}/matrix")
+        _write_records(matrix.strips, files, f"{path}/matrix")
         parts["matrix"] = {
             key: getattr(matrix, key) for key in ("users", "width", "entries", "weighted")
         }
@@ -117,9 +110,15 @@ def _located(files: Files, path: str) -> tuple[str, dict[str, Any]]:
     )
 
 
-def _write_records(records: Packed[Any], folder: str) -> None:
+def _write_records(records: Packed[Any], files: Files, folder: str) -> None:
     rows = records.frame.select("key", "payload").where("payload is not null")
-    rows.write.options(**RECORD_OPTIONS).parquet(folder)
+    sink = to_parquet(files.absolute(folder), RECORDS)
+    sink(rows.schema).run(rows, _one_by_one)
+
+
+def _one_by_one(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """A row group is read whole, so it should not hold many records."""
+    return (batch.slice(row, 1) for batch in batches for row in range(len(batch)))
 
 
 def _read_records(spark: SparkSession, files: Files, folder: str, kind: type[Any]) -> Packed[Any]:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -20,13 +20,35 @@ Sink = Callable[[StructType], Step[Any]]
 GROUP_ROWS = 1 << 20
 
 
+class Layout(NamedTuple):
+    """The options that suit a kind of table, for each of the two writers."""
+
+    arrow: dict[str, Any]
+    spark: dict[str, str]
+
+
+TABLE = Layout({"use_dictionary": ["rank", "source"]}, {})
+# A record takes megabytes, so Spark must look at its buffers after each one.
+RECORDS = Layout(
+    {"compression": "none", "use_dictionary": False, "write_statistics": False},
+    {
+        "compression": "none",
+        "parquet.enable.dictionary": "false",
+        "parquet.column.statistics.enabled": "false",
+        "parquet.page.size.row.check.min": "1",
+        "parquet.page.size.row.check.max": "1",
+        "parquet.block.size": str(16 << 20),
+    },
+)
+
+
 def to_frame(schema: StructType) -> Step[Any]:
     return Step(schema=schema)
 
 
-def to_parquet(folder: str) -> Sink:
+def to_parquet(folder: str, layout: Layout = TABLE) -> Sink:
     """`folder` is a new one, given as Hadoop qualifies it."""
-    return lambda schema: _Writing(schema=schema, folder=folder)
+    return lambda schema: _Writing(schema=schema, folder=folder, layout=layout)
 
 
 @dataclass(frozen=True)
@@ -34,6 +56,7 @@ class _Writing(Step[Any]):
     """Runs at once. On one machine Arrow writes the files, several times faster than Spark."""
 
     folder: str = ""
+    layout: Layout = TABLE
 
     def run(self, frame: DataFrame, work: Callable[[Iterator[Any]], Iterable[Any]]) -> DataFrame:
         from pyspark.sql.pandas.types import to_arrow_schema
@@ -41,21 +64,22 @@ class _Writing(Step[Any]):
         folder = local_path(self.folder)
         if not (folder and is_local(frame.sparkSession.sparkContext.master or "")):
             rows = super().run(frame, work)
-            rows.write.parquet(self.folder)
+            rows.write.options(**self.layout.spark).parquet(self.folder)
             return rows
-        schema = to_arrow_schema(self.schema)
         folder.mkdir(parents=True)
-        writing = Step[Any]().run(frame, lambda batches: _write(folder, schema, work(batches)))
+        form = (to_arrow_schema(self.schema), self.layout.arrow)
+        writing = Step[Any]().run(frame, lambda batches: _write(folder, *form, work(batches)))
         writing.collect()
         (folder / "_SUCCESS").touch()
         return writing
 
 
-def _write(folder: Path, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> list[Any]:
+def _write(
+    folder: Path, schema: pa.Schema, options: dict[str, Any], batches: Iterable[pa.RecordBatch]
+) -> list[Any]:
     context = TaskContext.get()
     path = folder / f"part-{context.partitionId() if context else 0:05}.parquet"
-    few_values = ["rank", "source"]
-    with pq.ParquetWriter(path, schema, use_dictionary=few_values, store_schema=False) as writer:
+    with pq.ParquetWriter(path, schema, store_schema=False, **options) as writer:
         for batch in batches:
             writer.write_table(pa.table(batch).cast(schema), GROUP_ROWS)
     return []
