@@ -10,10 +10,10 @@ from statistics import median
 from typing import Any
 
 import numpy as np
-from pyspark.sql import DataFrame, SparkSession
-from pyspark.sql import functions as F
+from pyspark.sql import SparkSession
 
 from measure import Clock, job_variants
+from other_peers import jvm_rows
 from recsys_spark import SVD, BaselineKNN, run
 from recsys_spark.blocks.dataset import build_dataset
 from recsys_spark.data.events import Role
@@ -34,17 +34,25 @@ def recommend(spark: SparkSession, clock: Clock, path: str) -> None:
     clock.parts["work"] = median(times[1:])
 
 
+def twice(spark: SparkSession, _: Clock, path: str, cores: str) -> None:
+    """The job cut for `cores`, and then again, on workers that have all started."""
+    settings = {"input": path, "model.similarity": "cosine", "engine.cores": int(cores)}
+    for _run in range(2):
+        with tempfile.TemporaryDirectory() as output:
+            run("recommend", settings | {"output": output}, spark)
+
+
 def jobs(spark: SparkSession, clock: Clock, path: str, pairs: str) -> None:
     """Every job of every model, each as "model job"."""
     with tempfile.TemporaryDirectory() as folder:
         run("evaluate", {"input": path, "output": f"{folder}/warm"}, spark)
         for model, kind in MODELS.items():
-            for label, (job, settings) in job_variants(pairs, f"{folder}/{model} recommend").items():
+            variants = job_variants(pairs, f"{folder}/{model} recommend")
+            for label, (job, settings) in variants.items():
                 if job != "predict" or kind.can_predict:
                     paths = {"input": path, "output": f"{folder}/{model} {label}"}
                     with clock(f"{model} {label}"):
                         run(job, {"model.name": model, **paths, **settings}, spark)
-                    print(model,label,round(clock.parts[f"{model} {label}"],1),file=sys.stderr,flush=True) #DEBUG
 
 
 def predict(spark: SparkSession, clock: Clock, training: str, test: str) -> None:
@@ -76,26 +84,6 @@ def svd(spark: SparkSession, clock: Clock, path: str) -> None:
         theirs = matrix.computeSVD(50).s.toArray()
     clock.parts["peer whole"] = time.perf_counter() - started
     clock.parts["error"] = float(np.abs(ours / theirs - 1).max())
-
-
-def column_similarities(spark: SparkSession, clock: Clock, path: str) -> None:
-    from pyspark.mllib.linalg.distributed import RowMatrix
-
-    with clock("work"):
-        found: Any = RowMatrix(jvm_rows(spark.read.parquet(path))).columnSimilarities()
-        found._java_matrix_wrapper._java_model.entries().count()
-
-
-def jvm_rows(rows: DataFrame) -> DataFrame:
-    """A sparse 0/1 vector for each user, made without leaving the JVM."""
-    from pyspark.ml.feature import CountVectorizerModel
-    from pyspark.mllib.util import MLUtils
-
-    baskets = rows.groupBy("user").agg(F.collect_list(F.col("item").cast("string")).alias("items"))
-    items = [str(row.item) for row in rows.select("item").distinct().collect()]
-
-    vectors = CountVectorizerModel.from_vocabulary(items, "items", "vector").transform(baskets)
-    return MLUtils.convertVectorColumnsFromML(vectors.select("vector"))
 
 
 def kernels(_: SparkSession, clock: Clock, path: str) -> None:

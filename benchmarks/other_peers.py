@@ -1,6 +1,8 @@
 """Peers that need no part of this project, so that they can run in an environment of their own.
 
-other_peers.py replay TABLE | surprise TRAINING TEST | bare_spark FILE OUTPUT
+other_peers.py replay|column_similarities TABLE
+other_peers.py surprise TRAINING TEST
+other_peers.py bare_spark FILE OUTPUT
 """
 
 import os
@@ -37,6 +39,29 @@ def replay(clock: Clock, path: str) -> None:
         model = ItemKNN(num_neighbours=100)
         model.fit(Dataset(schema, rows, check_consistency=False))
         model.similarity.count()
+
+
+def column_similarities(clock: Clock, path: str) -> None:
+    from pyspark.mllib.linalg.distributed import RowMatrix
+
+    rows = session().read.parquet(path).cache()
+    rows.count()
+    with clock("work"):
+        found: Any = RowMatrix(jvm_rows(rows)).columnSimilarities()
+        found._java_matrix_wrapper._java_model.entries().count()
+
+
+def jvm_rows(rows: Any) -> Any:
+    """A sparse 0/1 vector for each user, made without leaving the JVM."""
+    from pyspark.ml.feature import CountVectorizerModel
+    from pyspark.mllib.util import MLUtils
+    from pyspark.sql import functions as F
+
+    baskets = rows.groupBy("user").agg(F.collect_list(F.col("item").cast("string")).alias("items"))
+    items = [str(row.item) for row in rows.select("item").distinct().collect()]
+
+    vectors = CountVectorizerModel.from_vocabulary(items, "items", "vector").transform(baskets)
+    return MLUtils.convertVectorColumnsFromML(vectors.select("vector"))
 
 
 def surprise(clock: Clock, training: str, test: str) -> None:

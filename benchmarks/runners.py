@@ -2,12 +2,13 @@
 
 import json
 import os
+import shlex
 import shutil
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from unittest.mock import patch
 
 import numpy as np
@@ -16,6 +17,19 @@ import pyarrow.parquet as pq
 from measure import COMMAND, HERE, Run, measured, table
 
 COSINE = "model.similarity=cosine"
+SHAPES = ("movies-20m", "shop-20m")
+Rows = Iterator[dict[str, Any]]
+
+
+def relative(measure: str, run: Run, against: str, base: Run) -> dict[str, Any]:
+    row = {"table": "costs", "Measure": measure, "s": run.seconds, "GiB": run.gib}
+    return row | {"Against": against, "Times as long": run.seconds / base.seconds}
+
+
+class Stage(NamedTuple):
+    name: str
+    seconds: list[float]  # of each task
+    shuffled: list[int]
 
 
 @dataclass(frozen=True)
@@ -28,6 +42,12 @@ class Bench:
     def pairs(self, shape: str, *options: object) -> Path:
         return table(self.folder, shape, "--pairs-only", *options)
 
+    def sampled(self, path: Path, columns: list[str], every: int) -> Path:
+        """Some rows of a table, as users to serve or pairs to predict."""
+        rows, sample = pq.read_table(path, columns=columns), self.folder / "sample"
+        pq.write_table(rows.take(np.arange(0, len(rows), every)), sample)
+        return sample
+
     def fresh(self, name: str) -> Path:
         shutil.rmtree(self.folder / name, ignore_errors=True)
         return self.folder / name
@@ -35,6 +55,10 @@ class Bench:
     @property
     def last_run(self) -> Path:
         return self.folder / "ours/runs/run"
+
+    def kept(self) -> Path:
+        """Set the last run aside, for --from-run."""
+        return self.last_run.rename(self.fresh("kept"))
 
     def manifest(self) -> Any:
         return json.loads((self.last_run / "manifest.json").read_text())
@@ -70,25 +94,21 @@ class Bench:
         np.testing.assert_array_equal(ours["item"], theirs["item"])
         np.testing.assert_allclose(ours["similarity"], theirs["similarity"], rtol=1e-4)
 
-    def logged(self, path: Path, *settings: str) -> tuple[Run, list[dict[str, Any]]]:
-        """A run, and its tasks from Spark's event log."""
+    def logged(self, runner: Callable[[], Run]) -> list[Stage]:
+        """The stages of a run, from Spark's event log."""
         folder = self.fresh("events")
         folder.mkdir()
         conf = {"enabled": "true", "dir": folder, "compress": "false", "rolling.enabled": "false"}
-        lines = [f"spark.eventLog.{key} {value}\n" for key, value in conf.items()]
-        (folder / "spark-defaults.conf").write_text("".join(lines))
-        with patch.dict(os.environ, SPARK_CONF_DIR=str(folder)):
-            run = self.ours(path, *settings)
-        names, tasks = {}, []
+        options = [f"--conf=spark.eventLog.{key}={value}" for key, value in conf.items()]
+        with patch.dict(os.environ, PYSPARK_SUBMIT_ARGS=shlex.join([*options, "pyspark-shell"])):
+            runner()
+        stages: dict[int, Stage] = {}
         for event in map(json.loads, next(folder.glob("local-*")).read_text().splitlines()):
-            if event["Event"] == "SparkListenerJobStart":
+            if event["Event"] == "SparkListenerStageSubmitted":
                 name = event["Properties"].get("spark.job.description", "")
-                names |= dict.fromkeys(event["Stage IDs"], name)
+                stages[event["Stage Info"]["Stage ID"]] = Stage(name, [], [])
             elif event["Event"] == "SparkListenerTaskEnd":
-                stage, metrics = event["Stage ID"], event["Task Metrics"]
-                shuffled = metrics["Shuffle Write Metrics"]["Shuffle Bytes Written"]
-                seconds = metrics["Executor Run Time"] / 1000
-                tasks.append(
-                    {"name": names[stage], "stage": stage, "seconds": seconds, "bytes": shuffled}
-                )
-        return run, tasks
+                stage, metrics = stages[event["Stage ID"]], event["Task Metrics"]
+                stage.seconds.append(metrics["Executor Run Time"] / 1000)
+                stage.shuffled.append(metrics["Shuffle Write Metrics"]["Shuffle Bytes Written"])
+        return list(stages.values())

@@ -8,11 +8,13 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from cases import CASES
+import against_peers
+import own_costs
 from measure import HERE
 from pages import fill
 from runners import Bench
 
+CASES = {case.__name__: case for case in against_peers.CASES + own_costs.CASES}
 RESULTS, DOCS = HERE / "speed.json", HERE.parent / "docs"
 
 

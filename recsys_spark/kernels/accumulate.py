@@ -16,6 +16,13 @@ LINE = 16  # 32-bit entries in a cache line
 AHEAD = 512  # past this many entries of a row, the processor's own prefetcher has caught on
 
 
+def aligned_zeros(size: int, kind: type[np.floating]) -> Array:
+    """Zeros that start on a cache line, so that no vector of them straddles two."""
+    cells = np.zeros(size + LINE, kind)
+    first = -cells.ctypes.data % (4 * LINE) // cells.itemsize
+    return cells[first : first + size]
+
+
 @intrinsic  # type: ignore[untyped-decorator]
 def prefetch(typing_context: Any, array: Any, index: Any) -> Any:
     """Start loading `array[index]` into the cache."""

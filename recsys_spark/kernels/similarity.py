@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from recsys_spark.kernels.accumulate import add_rows
+from recsys_spark.kernels.accumulate import add_rows, aligned_zeros
 from recsys_spark.kernels.bitmaps import Bitmaps
 from recsys_spark.kernels.jit import Array, inlined, kernel
 from recsys_spark.kernels.loops import span
@@ -105,7 +105,7 @@ class Tile:
         """The leading arguments of both kernels below."""
         targets, candidates, measure = self.targets, self.candidates, self.measure
         exact = len(targets) == 0 or targets.lengths.max() < EXACT_IN_FLOAT32
-        dots = np.zeros(padded(candidates.width), np.float32 if exact else np.float64)
+        dots = aligned_zeros(padded(candidates.width), np.float32 if exact else np.float64)
         overlaps = np.zeros(len(dots) if measure.min_overlap > 1 else 0, np.float32)
         powers = (measure.target_power, measure.neighbour_power)
         if measure.form != PRODUCT:
