@@ -3,6 +3,8 @@ import pytest
 
 import reference
 from recsys_spark import InputError, ItemKNN
+from recsys_spark.blocks.windows import Lists, TopK
+from recsys_spark.kernels.sparse import Rows, stacked
 from support import (
     T_LISTS,
     T,
@@ -88,6 +90,18 @@ def test_lists_do_not_depend_on_blocks_or_batches(spark, frame, usual):
     engine = {"user_blocks": 5, "column_blocks": 3, "model_splits": 3}
     with sql_setting(spark, "spark.sql.execution.arrow.maxRecordsPerBatch", "2"):
         assert everything(COSINE.fit(frame, engine=engine), frame, reasons=2) == usual
+
+
+def test_merged_lists_are_cut_into_records_of_bounded_size(monkeypatch):
+    monkeypatch.setattr("recsys_spark.blocks.windows.PART", 12)
+    top, scores = TopK(2, 9, extras=1), np.arange(20.0)
+    rows = Rows(np.arange(11) * 2, np.arange(20) % 9, None, 9).with_values(scores)
+    batch = top.partial(np.arange(10) // 8, Lists(np.arange(10), rows, -scores))
+    keys, records, _ = zip(*top._packed([batch[:1], batch[1:1], batch[1:]]), strict=True)
+    assert keys == (0, 0, 0, 1)
+    assert [list(lists.owners) for lists in records] == [[0, 1, 2], [3, 4, 5], [6, 7], [8, 9]]
+    assert np.array_equal(stacked([lists.rows for lists in records]).dense(), rows.dense())
+    assert np.array_equal(np.vstack([lists.extras for lists in records])[:, 0], -scores)
 
 
 def test_five_users_get_their_worked_lists(spark):

@@ -13,12 +13,8 @@ from recsys_spark.blocks.windows import Lists, TopK
 from recsys_spark.kernels.jit import Array
 from recsys_spark.kernels.similarity import Measure
 from recsys_spark.kernels.sparse import transposed_together
-from recsys_spark.spark.packed import Keyed, Packed, Step
+from recsys_spark.spark.packed import PART, Keyed, Packed, Step
 from recsys_spark.spark.resources import Resources
-
-# Entries in one record, which the JVM and Parquet handle as a single value. With twice as many,
-# their copies can overflow a heap of 1 GiB, which is Spark's default.
-PART = 1 << 20
 
 
 @dataclass(frozen=True)

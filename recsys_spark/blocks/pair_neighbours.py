@@ -11,13 +11,12 @@ from typing import Any
 import numpy as np
 
 from recsys_spark.blocks.dataset import Dataset
-from recsys_spark.blocks.neighbours import PART
 from recsys_spark.blocks.tiles import Comparison, Crossing, Matrix, Tiling
 from recsys_spark.blocks.user_block import UserBlock
 from recsys_spark.blocks.windows import Lists, TopK
 from recsys_spark.kernels.jit import Array
 from recsys_spark.kernels.sparse import Rows, places_of, slices, stacked
-from recsys_spark.spark.packed import Keyed, Packed, Step
+from recsys_spark.spark.packed import PART, Keyed, Packed, Step
 
 RowsOf = Callable[[UserBlock], Rows]
 

@@ -8,14 +8,13 @@ import numpy as np
 from pyspark.sql import DataFrame
 
 from recsys_spark.blocks.dataset import Dataset
-from recsys_spark.blocks.neighbours import PART
 from recsys_spark.blocks.pair_neighbours import damped_means
 from recsys_spark.blocks.tiles import Matrix, Strip
 from recsys_spark.blocks.user_block import UserBlock
 from recsys_spark.kernels.jit import Array
 from recsys_spark.kernels.similarity import Measure, Tile
 from recsys_spark.kernels.sparse import Rows, slices, stacked
-from recsys_spark.spark.packed import Inbox, Side, Step, join_tiles
+from recsys_spark.spark.packed import PART, Inbox, Side, Step, join_tiles
 
 
 @dataclass(frozen=True)

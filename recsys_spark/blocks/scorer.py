@@ -69,8 +69,9 @@ class Wanted:
         fallback = settings.fallback == "popular"
         return Wanted(settings.top_n, allowed, settings.allow_seen, fallback, settings.reasons)
 
-    def users_at_once(self, width: int) -> int:
-        return max(1, LIST_CELLS // (min(self.top_n, width) * (1 + self.reasons)))
+    def user_slices(self, block: UserBlock) -> Iterator[Array]:
+        step = max(1, LIST_CELLS // (min(self.top_n, block.seen.width) * (1 + self.reasons)))
+        return slices(np.flatnonzero(self.audience(block)), step)
 
     def barred(self, block: UserBlock) -> Rows:
         own = block.barred(self.allow_seen)
@@ -141,9 +142,7 @@ class Scorer:
         histories = formula.history(block)
         barred = wanted.barred(block).renumbered(self.places, size)
         offset = formula.offset(block) if formula.offset else None
-        for users in slices(
-            np.flatnonzero(wanted.audience(block)), wanted.users_at_once(self.width)
-        ):
+        for users in wanted.user_slices(block):
             history = histories if len(users) == len(histories) else histories.take(users)
             seen = barred if len(users) == len(barred) else barred.take(users)
             rows = self._best(history, seen, block.hashes[users]) if size else empty(len(users), 0)

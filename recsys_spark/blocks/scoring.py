@@ -1,6 +1,7 @@
 """Bring a model and the user blocks together on Spark, and make every user's list."""
 
 from collections.abc import Callable, Iterable, Iterator
+from math import ceil
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from recsys_spark.blocks.peers import Crowd, Peers
 from recsys_spark.blocks.scorer import Filler, Formula, Ranked, Scorer, Wanted
 from recsys_spark.blocks.user_block import UserBlock
 from recsys_spark.blocks.windows import Lists, TopK
+from recsys_spark.kernels.picking import reason_cells
 from recsys_spark.spark.packed import Inbox, Keyed, Side, Step, join_tiles
 
 Finish = Callable[[UserBlock, Ranked], Iterable[Any]]
@@ -47,16 +49,14 @@ def ranked(
     resources = data.resources
     needed = int(links.entries * BYTES_PER_LINK / (0.7 * resources.budget)) + 1
     splits = resources.forced.model_splits or needed
-    # Each group of users gets its own copy of the model, so there are no more than fill the cores.
-    busy = resources.tasks(data.fewest_tasks * splits, data.blocks.partitions * splits)
-    groups = min(data.blocks.partitions, -(-busy // splits))
+    groups = _user_groups(data, splits)
     tasks = np.arange(groups * splits).reshape(groups, splits)
     users = Side(data.blocks, tasks.tolist())
     if splits == 1:
         sides = [users, Side(links.parts, tasks.T.tolist())]
         return join_tiles(sides, lambda _, blocks, parts: whole(list(parts), blocks), step)
 
-    top = TopK(min(wanted.top_n, width), width, wanted.reasons and 2 * wanted.reasons + 1)
+    top = TopK(min(wanted.top_n, width), width, reason_cells(wanted.reasons))
 
     def cut(part: Lists) -> Iterator[Keyed]:
         for split in range(splits):
@@ -70,10 +70,16 @@ def ranked(
 
     def finished(block: UserBlock, found: Inbox[Lists]) -> Iterator[Any]:
         filler = Filler(popularity, wanted)
-        for merged in found:
-            for lists in merged.slices(wanted.users_at_once(width)):
-                yield from finish(block, filler.filled(block, lists))
+        for lists in found:
+            yield from finish(block, filler.filled(block, lists))
 
     sides = [users, Side(links.parts.map(cut, Lists), tasks.T.tolist())]
     merged = top.merged(join_tiles(sides, partial, top.step), data.blocks.partitions)
     return data.joined(merged, finished, step)
+
+
+def _user_groups(data: Dataset, splits: int) -> int:
+    """Each group gets its own copy of the model, so take the fewest that keep the cores busy."""
+    most, cores = data.blocks.partitions, data.resources.cores
+    even = [count for count in range(data.fewest_tasks, most) if most % count == 0]
+    return min([*even, most], key=lambda count: ceil(count * splits / cores) / count)

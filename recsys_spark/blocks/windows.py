@@ -1,11 +1,12 @@
 """Merge the partial top-k lists of several tiles with a Spark window.
 
-A list is one row, with an array of keys that sort as its entries should. A row for each entry
-would cost the JVM several times as much.
+A list is one row, with an array of integers that each hold a score and a column, and sort as the
+entries should. A row for each entry would cost the JVM several times as much.
 """
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import groupby, pairwise
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from pyspark.sql.types import ArrayType, DoubleType, LongType, StructField, Stru
 from recsys_spark.kernels.jit import Array
 from recsys_spark.kernels.sparse import Rows, index_type, offsets
 from recsys_spark.kernels.topk import from_keys, to_keys
-from recsys_spark.spark.packed import Keyed, Packed, Step
+from recsys_spark.spark.packed import PART, Keyed, Packed, Step
 from recsys_spark.spark.placement import slot_of
 
 
@@ -29,12 +30,6 @@ class Lists:
     owners: Array
     rows: Rows
     extras: Array | None = None
-
-    def slices(self, size: int) -> Iterator["Lists"]:
-        for first in range(0, len(self.owners), size):
-            rows, at = self.rows.slice(first, first + size), self.rows.starts[first]
-            extras = None if self.extras is None else self.extras[at : at + len(rows.columns)]
-            yield Lists(self.owners[first : first + size], rows, extras)
 
 
 @dataclass(frozen=True)
@@ -47,7 +42,7 @@ class TopK:
 
     @property
     def _fields(self) -> list[str]:
-        """Of an entry with extras. Without any, the entry is its key."""
+        """Of an entry with extras. Without any, the entry is its `order` alone."""
         return ["order", *(f"extra{at}" for at in range(self.extras))]
 
     @property
@@ -71,7 +66,8 @@ class TopK:
         return pa.RecordBatch.from_pydict(cells)
 
     def merged(self, partial: DataFrame, partitions: int) -> Packed[Lists]:
-        """One record a key."""
+        """The merged lists, in records under the keys that `partial` gave them."""
+        # Any one of an owner's rows will do, but row_number demands an order.
         owner = Window.partitionBy("slot", "key", "owner").orderBy("owner")
         whole = owner.rowsBetween(Window.unboundedPreceding, Window.unboundedFollowing)
         pieces, place = F.collect_list("entries").over(whole), F.row_number().over(owner)
@@ -88,24 +84,26 @@ class TopK:
 
     def _packed(self, batches: Iterator[pa.RecordBatch]) -> Iterator[Keyed]:
         # A window leaves its rows sorted, so the rows of a key come together and in order.
-        pending: list[pa.RecordBatch] = []
-        for batch in batches:
-            keys = batch["key"].to_numpy()
-            edges = [0, *(np.flatnonzero(np.diff(keys)) + 1), len(keys)] if len(keys) else []
-            for first, last in zip(edges, edges[1:], strict=False):
-                if pending and pending[0]["key"][0].as_py() != keys[first]:
-                    yield self._record(pending)
-                    pending = []
-                pending.append(batch.slice(first, last - first))
-        if pending:
-            yield self._record(pending)
+        size = max(1, PART // (self.k * (1 + self.extras)))
+        runs = (run for batch in batches for run in _runs_of_one_key(batch))
+        for key, own in groupby(runs, lambda run: run["key"][0].as_py()):
+            pending = None
+            for run in own:
+                pending = run if pending is None else pa.concat_tables([pending, run])
+                while len(pending) > size:
+                    yield Keyed(key, self._lists(pending[:size]))
+                    pending = pending[size:]
+            yield Keyed(key, self._lists(pending))
 
-    def _record(self, batches: list[pa.RecordBatch]) -> Keyed:
-        table = pa.Table.from_batches(batches)
+    def _lists(self, table: pa.Table) -> Lists:
         entries = pc.list_flatten(table["entries"])
-        keys, *extras = (np.array(field) for field in entries.flatten())
-        scores, columns = from_keys(keys)
+        orders, *extras = map(np.array, entries.flatten() if self.extras else [entries])
+        scores, columns = from_keys(orders)
         starts = offsets(pc.list_value_length(table["entries"]).to_numpy())
         rows = Rows(starts, columns.astype(index_type(self.width)), scores, self.width)
-        lists = Lists(table["owner"].to_numpy(), rows, np.column_stack(extras) if extras else None)
-        return Keyed(table["key"][0].as_py(), lists)
+        return Lists(table["owner"].to_numpy(), rows, np.column_stack(extras) if extras else None)
+
+
+def _runs_of_one_key(batch: pa.RecordBatch) -> Iterator[pa.Table]:
+    firsts = np.flatnonzero(np.diff(batch["key"].to_numpy(), prepend=-1))
+    return (pa.table(batch)[first:last] for first, last in pairwise([*firsts, len(batch)]))

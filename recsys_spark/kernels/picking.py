@@ -19,13 +19,18 @@ def strongest(rows: Rows, n: int) -> Rows:
     return Rows(starts, columns[: starts[-1]], values[: starts[-1]], rows.width)
 
 
+def reason_cells(n: int) -> int:
+    """The length of a row of `reasons`."""
+    return 2 * n + 1 if n else 0
+
+
 def reasons(history: Rows, links: Rows, lists: Rows, n: int, damping: float = 0.0) -> Array:
     """For each entry of `lists`, the n history items that add most to its score.
 
     Row i of `links` holds the weights that lead to item i. The result has a row per entry:
     n items, their n contributions (0 where there are fewer), and the sum of all positive ones.
     """
-    result = np.zeros((len(lists.columns), 2 * n + 1))
+    result = np.zeros((len(lists.columns), reason_cells(n)))
     _reasons(
         (history.starts, history.columns.astype(np.uint32), history.data),
         (links.starts, links.columns, links.data),

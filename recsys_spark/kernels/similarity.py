@@ -102,7 +102,7 @@ class Tile:
         return cells[:, : candidates.width]
 
     def _arguments(self) -> tuple[Any, Any, Any, Any, Any, Array, Array, Array, Measure, Any, Any]:
-        """The leading arguments of both kernels below."""
+        """The leading arguments of `_nearest` and `_nearest_among`."""
         targets, candidates, measure = self.targets, self.candidates, self.measure
         exact = len(targets) == 0 or targets.lengths.max() < EXACT_IN_FLOAT32
         dots = aligned_zeros(padded(candidates.width), np.float32 if exact else np.float64)

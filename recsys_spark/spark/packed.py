@@ -36,6 +36,9 @@ SCHEMA = StructType(
         StructField("note", BinaryType()),
     ]
 )
+# Entries in one record, which the JVM and Parquet handle as a single value. With twice as many,
+# their copies can overflow a heap of 1 GiB, which is Spark's default.
+PART = 1 << 20
 # The most notes that one task or the driver adds up, and the most bytes of them.
 FAN_IN = 16
 FAN_IN_BYTES = 256 << 20
@@ -55,9 +58,6 @@ class Inbox(Generic[Record]):
     def __init__(self, kind: type[Record]) -> None:
         self.kind = kind
         self.payloads: list[tuple[Any, ...]] = []  # (key, bytes)
-
-    def __len__(self) -> int:
-        return len(self.payloads)
 
     def __iter__(self) -> Iterator[Record]:
         """In order of key, so that no result depends on the order of arrival."""

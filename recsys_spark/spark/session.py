@@ -5,15 +5,13 @@ import re
 import sys
 import warnings
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from pyspark.sql import SparkSession
 
 from recsys_spark.spark.java import ClassArchive, checked_java
-from recsys_spark.spark.packed import Step, total_of
 from recsys_spark.spark.resources import GIB, MIB, is_local, machine_memory
 
 JAVA_OPTIONS = "spark.driver.extraJavaOptions"
@@ -25,10 +23,13 @@ JAVA_TUNING = (
     "-XX:Tier4CompileThreshold=200000 -XX:Tier4BackEdgeThreshold=400000"
 )
 SQL_DEFAULTS = {
-    "spark.sql.execution.arrow.maxRecordsPerBatch": "262144",
-    "spark.sql.execution.arrow.maxBytesPerBatch": str(4 * MIB),
     "spark.sql.legacy.parquet.nanosAsLong": "true",
     "spark.sql.session.timeZone": "UTC",
+}
+# Spark 3.5 cannot limit a batch's bytes, so there its rows stay few.
+LARGE_BATCHES = {
+    "spark.sql.execution.arrow.maxRecordsPerBatch": "262144",
+    "spark.sql.execution.arrow.maxBytesPerBatch": str(4 * MIB),
 }
 
 
@@ -72,20 +73,6 @@ def local_conf(java_options: str = "") -> dict[str, str]:
 
 
 @contextmanager
-def warming_up(spark: SparkSession) -> Iterator[None]:
-    """Start the Python workers with an empty job, while the driver still looks at the input."""
-
-    def idle() -> None:
-        with suppress(Exception):  # the real job will meet the same fault, and report it
-            total_of(Step[Any]().run(spark.range(0, 1, 1, 1), lambda _: []), 1)
-
-    with ThreadPoolExecutor(1) as pool:
-        if is_local(spark.sparkContext.master or ""):
-            pool.submit(idle)
-        yield
-
-
-@contextmanager
 def command_session(
     master: str | None, *, catalog: bool = False, announce: Callable[[str], None] | None = None
 ) -> Iterator[SparkSession]:
@@ -113,7 +100,8 @@ def command_session(
         spark = (builder.enableHiveSupport() if catalog else builder).getOrCreate()
         try:
             given = spark.sparkContext.getConf()
-            for key, value in SQL_DEFAULTS.items():
+            batches = {} if spark.version.startswith("3.") else LARGE_BATCHES
+            for key, value in (SQL_DEFAULTS | batches).items():
                 if not given.contains(key):
                     spark.conf.set(key, value)
             yield spark

@@ -205,7 +205,7 @@ def settings_of(options: dict[str, Any]) -> dict[str, Any]:
 def _job(name: str, context: Context) -> None:
     from recsys_spark.settings import job_settings
     from recsys_spark.spark.context import task_progress
-    from recsys_spark.spark.session import warming_up
+    from recsys_spark.spark.warmup import warming_up
     from recsys_spark.terminal.summary import print_summary
     from recsys_spark.workflows.running import run_checked
 
