@@ -62,6 +62,16 @@ def test_neighbours_are_the_best_cosines_with_ties_to_the_first(x, k, shrinkage)
     assert (np.diff(found.data)[np.diff(found.owners) == 0] <= 0).all()
 
 
+@given(matrices(), st.integers(1, 70))
+def test_one_tile_serves_its_targets_in_slices(x, step):
+    whole, firsts = tile(x, Measure()), range(0, x.shape[1], step)
+    whole.nearest_among(np.array([0]), sparse(x), np.array([0]), 3)
+    slices = [slice(first, first + step) for first in firsts]
+    found = stacked([whole.nearest(3, some) for some in slices])
+    assert np.array_equal(found.dense(), tile(x, Measure()).nearest(3).dense())
+    assert np.array_equal(np.vstack([whole.products(some) for some in slices]), x.T @ x)
+
+
 @given(st.integers(0, 1 << 30), st.sampled_from([33, 64, 700]), st.booleans())
 def test_rows_held_partly_as_bits_give_the_same_sums(seed, width, shuffled):
     random = np.random.default_rng(seed)

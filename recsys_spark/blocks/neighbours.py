@@ -59,10 +59,11 @@ def nearest_items(matrix: Matrix, how: Comparison, k: int, resources: Resources)
 
     def lists(crossing: Crossing) -> Iterator[Lists]:
         for first in range(0, len(crossing.targets), step):
-            rows = crossing.tile.part(first, first + step).nearest(k)
+            some = slice(first, first + step)
+            rows = crossing.tile.nearest(k, some)
             if tiling.blocks > 1:
                 rows = rows.renumbered(crossing.candidates, width)
-            yield Lists(crossing.targets[first : first + step], rows)
+            yield Lists(crossing.targets[some], rows)
 
     if tiling.blocks == 1:  # every list is already whole
         frame = tiling.run(
@@ -119,8 +120,9 @@ def gram(matrix: Matrix, resources: Resources) -> Packed[Slab]:
     def slabs(crossing: Crossing) -> Iterator[Keyed]:
         step = max(1, PART // len(crossing.candidates))
         for first in range(0, len(crossing.targets), step):
-            cells = crossing.tile.part(first, first + step).products()
-            yield Keyed(0, Slab(crossing.targets[first : first + step], crossing.candidates, cells))
+            some = slice(first, first + step)
+            cells = crossing.tile.products(some)
+            yield Keyed(0, Slab(crossing.targets[some], crossing.candidates, cells))
 
     frame = tiling.run(matrix, Comparison(Measure()), slabs, Step(Slab))
     return Packed(frame, Slab, len(tiling.tasks))

@@ -47,7 +47,7 @@ def ranked(
         return links.run(data, whole, step)
 
     resources = data.resources
-    needed = int(links.entries * BYTES_PER_LINK / (0.7 * resources.budget)) + 1
+    needed = int(links.entries * BYTES_PER_LINK / (0.7 * resources.scoring_budget)) + 1
     splits = resources.forced.model_splits or needed
     groups = _user_groups(data, splits)
     tasks = np.arange(groups * splits).reshape(groups, splits)

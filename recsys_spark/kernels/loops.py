@@ -78,11 +78,9 @@ def found_in(
 
 
 @kernel
-def column_sums(columns: Array, values: Array | None, power: int, width: int) -> Array:
-    sums = np.zeros(width)
+def add_columns(columns: Array, values: Array | None, power: int, sums: Array) -> None:
     for entry in range(len(columns)):
         sums[columns[entry]] += 1.0 if values is None else np.float64(values[entry]) ** power
-    return sums
 
 
 @kernel

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +21,7 @@ EXACT_IN_FLOAT32 = 1 << 24
 SMALLEST = np.float32(1e-30)
 # A cosine below this is rounding noise on a true zero.
 NOISE = 1e-7
+ALL = slice(None)
 
 
 class Measure(NamedTuple):
@@ -52,25 +54,14 @@ class Tile:
     selves: Array  # each target's own column among the candidates, or -1
     measure: Measure
 
-    def part(self, first: int, last: int) -> Tile:
-        """Some of the targets, against the same candidates."""
-        squares, selves = self.target_squares[first:last], self.selves[first:last]
-        targets = self.targets.slice(first, last)
-        return replace(self, targets=targets, target_squares=squares, selves=selves)
-
-    def nearest(self, k: int) -> Rows:
+    def nearest(self, k: int, some: slice = ALL) -> Rows:
         """Each target's k most similar candidates with a positive similarity, best first."""
-        k = max(1, min(k, self.candidates.width))
-        starts = np.zeros(len(self.targets) + 1, np.int64)
-        columns = np.empty(len(self.targets) * k, np.uint32)
+        width, targets = self.candidates.width, np.arange(*some.indices(len(self.targets)))
+        k = max(1, min(k, width))
+        starts = np.zeros(len(targets) + 1, np.int64)
+        columns = np.empty(len(targets) * k, np.uint32)
         similarities = np.empty(len(columns), np.float32)
-        width = self.candidates.width
-        # dot · reach bounds a PRODUCT similarity times the target's scale, without a division.
-        reach = np.ones(width + STRIDE, np.float32)
-        if self.measure.form == PRODUCT:
-            scales = self.candidate_squares**self.measure.neighbour_power
-            reach[:width] = 1.0001 / np.maximum(scales, SMALLEST)
-        _nearest(*self._arguments(), reach, k, starts, columns, similarities)
+        _nearest(*self._arguments, targets, self._reach, k, starts, columns, similarities)
         end = starts[-1]
         return Rows(starts, columns[:end].astype(index_type(width)), similarities[:end], width)
 
@@ -87,22 +78,33 @@ class Tile:
         entries, similarities = np.empty(room, np.uint32), np.empty(room, np.float32)
         pairs = (pair_targets.astype(np.int64), pair_offers.astype(np.int64))
         found = (lengths, entries, similarities)
-        _nearest_among(*self._arguments(), *pairs, offers.starts, offers.columns, k, *found)
+        _nearest_among(*self._arguments, *pairs, offers.starts, offers.columns, k, *found)
         starts = offsets(lengths)
         entries = entries[: starts[-1]]
         chosen = Rows(starts, offers.columns[entries], similarities[: starts[-1]], offers.width)
         return chosen, offers.data[entries]
 
-    def products(self) -> Array:
-        """The dot products of every target with every candidate."""
-        targets, candidates = self.targets, self.candidates
+    def products(self, some: slice = ALL) -> Array:
+        """The dot products of the targets with every candidate."""
+        targets = self.targets.slice(*some.indices(len(self.targets))[:2])
+        candidates = self.candidates
         cells = np.zeros((len(targets), padded(candidates.width)), np.float32)
         arrays = (candidates.starts, candidates.columns, candidates.values, candidates.bitmaps)
         _products(cells, *arrays, targets.starts, targets.columns, targets.values)
         return cells[:, : candidates.width]
 
+    @cached_property
+    def _reach(self) -> Array:
+        """dot · reach bounds a PRODUCT similarity times the target's scale, without a division."""
+        reach = np.ones(padded(self.candidates.width), np.float32)
+        if self.measure.form == PRODUCT:
+            scales = self.candidate_squares**self.measure.neighbour_power
+            reach[: len(scales)] = 1.0001 / np.maximum(scales, SMALLEST)
+        return reach
+
+    @cached_property
     def _arguments(self) -> tuple[Any, Any, Any, Any, Any, Array, Array, Array, Measure, Any, Any]:
-        """The leading arguments of `_nearest` and `_nearest_among`."""
+        """The leading arguments of `_nearest` and `_nearest_among`, which leave the sums at 0."""
         targets, candidates, measure = self.targets, self.candidates, self.measure
         exact = len(targets) == 0 or targets.lengths.max() < EXACT_IN_FLOAT32
         dots = aligned_zeros(padded(candidates.width), np.float32 if exact else np.float64)
@@ -204,6 +206,7 @@ def _nearest(
     measure: Measure,
     dots: Array,
     overlaps: Array,
+    chosen: Array,
     reach: Array,
     k: int,
     out_starts: Array,
@@ -213,7 +216,7 @@ def _nearest(
     target_starts, links, _ = targets
     keys = new_buffer(k)
     full = len(keys) - STRIDE
-    for target in range(len(target_starts) - 1):
+    for row, target in enumerate(chosen):
         work = _dot_row(
             target, targets, starts, columns, values, bitmaps, dots, overlaps, measure.min_overlap
         )
@@ -248,8 +251,8 @@ def _nearest(
                     count += value >= least
                     if count == len(keys):
                         least, count = select(keys, count, k), k
-        at = out_starts[target]
-        out_starts[target + 1] = write_best(keys, count, k, out_columns, out_similarities, at)
+        at = out_starts[row]
+        out_starts[row + 1] = write_best(keys, count, k, out_columns, out_similarities, at)
 
 
 @kernel
@@ -304,3 +307,4 @@ def _nearest_among(
                 least, count = select(keys, count, k), k
         end = write_best(keys, count, k, out_entries, out_similarities, at)
         out_lengths[pair], at = end - at, end
+    dots[:] = 0

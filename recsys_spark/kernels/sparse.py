@@ -121,7 +121,9 @@ class Rows:
 
     def column_sums(self, power: int = 1) -> Array:
         """Σ valueᵖᵒʷᵉʳ down each column; power 0 counts the entries."""
-        return loops.column_sums(self.columns, self.values if power else None, power, self.width)
+        sums = np.zeros(self.width)
+        loops.add_columns(self.columns, self.values if power else None, power, sums)
+        return sums
 
     def transposed(self, chosen: Array | None = None) -> Rows:
         """The `chosen` columns (all by default) as rows, each in ascending order."""
@@ -168,7 +170,7 @@ def transposed_together(
     chosen = np.arange(width) if chosen is None else chosen
     counts = np.zeros(width)
     for part in parts:
-        counts += part.column_sums(0)
+        loops.add_columns(part.columns, None, 0, counts)
     starts = offsets(counts[chosen].astype(np.int64))
     # Other columns are written to one spare cell, which is cheaper than a branch.
     cursors, steps = np.full(width, starts[-1]), np.zeros(width, np.uint8)

@@ -11,7 +11,8 @@ from recsys_spark.options import Options, Size, bytes_in
 
 MIB, GIB = 1 << 20, 1 << 30
 # More gains little, and on Spark 3.5 a task's input may come as one Arrow batch of under 2 GiB.
-LARGEST_BUDGET = 3 * GIB // 2
+# In scoring, the input is half of the budget at most.
+LARGEST_BUDGETS = (3 * GIB // 2, 3 * GIB)
 SMALLEST_BUDGET = 128 * MIB
 INTERPRETER = 200 * MIB
 
@@ -30,6 +31,7 @@ class EngineSettings(Options):
 class Resources:
     cores: int
     budget: int  # bytes of arrays that one Python task may hold
+    scoring_budget: int  # more where there is room, since splitting a model is slow
     executor_cores: int
     forced: EngineSettings
 
@@ -55,10 +57,12 @@ class Resources:
             cores = max(parallelism, asked)
             room = _python_memory(conf)
         share = room // max(1, executor_cores // task_cpus) - INTERPRETER
-        budget = min(LARGEST_BUDGET, max(SMALLEST_BUDGET, share))
+        budgets = [min(most, max(SMALLEST_BUDGET, share)) for most in LARGEST_BUDGETS]
+        budget, scoring_budget = [bytes_in(settings.memory)] * 2 if settings.memory else budgets
         return Resources(
             settings.cores or max(1, cores // task_cpus),
-            bytes_in(settings.memory) if settings.memory else budget,
+            budget,
+            scoring_budget,
             executor_cores,
             settings,
         )
