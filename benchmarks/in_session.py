@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from pyspark.sql import SparkSession
 
-from measure import Clock, job_variants
+from measure import REPEATS, Clock, job_variants
 from other_peers import jvm_rows
 from recsys_spark import SVD, BaselineKNN, run
 from recsys_spark.blocks.dataset import build_dataset
@@ -20,8 +20,6 @@ from recsys_spark.data.events import Role
 from recsys_spark.data.frames import source_of
 from recsys_spark.models import MODELS
 from recsys_spark.spark.session import command_session
-
-REPEATS = 3
 
 
 def recommend(spark: SparkSession, clock: Clock, path: str) -> None:
@@ -34,10 +32,10 @@ def recommend(spark: SparkSession, clock: Clock, path: str) -> None:
     clock.parts["work"] = median(times[1:])
 
 
-def twice(spark: SparkSession, _: Clock, path: str, cores: str) -> None:
-    """The job cut for `cores`, and then again, on workers that have all started."""
+def cut_for(spark: SparkSession, _: Clock, path: str, cores: str) -> None:
+    """The job in tasks for so many cores, once to start the workers and then REPEATS times."""
     settings = {"input": path, "model.similarity": "cosine", "engine.cores": int(cores)}
-    for _run in range(2):
+    for _run in range(1 + REPEATS):
         with tempfile.TemporaryDirectory() as output:
             run("recommend", settings | {"output": output}, spark)
 

@@ -17,6 +17,7 @@ import psutil
 
 HERE = Path(__file__).parent
 COMMAND = [sys.executable, "-m", "recsys_spark"]
+REPEATS = 3  # within one session
 
 
 @dataclass(frozen=True)

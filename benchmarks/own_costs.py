@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 import pyarrow.csv as csv
 import pyarrow.parquet as pq
 
-from measure import COMMAND, HERE, Run, job_variants, table
+from measure import COMMAND, HERE, REPEATS, Run, job_variants, table
 from recsys_spark.models import MODELS
 from runners import COSINE, SHAPES, Bench, Rows, relative
 
@@ -101,12 +101,15 @@ def models(bench: Bench) -> Rows:
 
 def balance(bench: Bench) -> Rows:
     for shape in SHAPES:
-        runner = partial(bench.script, "in_session.py", "twice", bench.pairs(shape), 16)
+        runner = partial(bench.script, "in_session.py", "cut_for", bench.pairs(shape), 16)
         stages = bench.logged(runner)
         row: dict[str, Any] = {"table": "balance", "Table": shape}
         for name in ("Fit", "Rank"):
             own = [stage.seconds for stage in stages if name in stage.name]
-            times = max(own[len(own) // 2 :], key=sum)
+            each = len(own) // (1 + REPEATS)
+            heaviest = max(range(each), key=lambda at: sum(own[at].values()))
+            repeats = own[each + heaviest :: each]
+            times = [median(run[task] for run in repeats) for task in repeats[0]]
             row[f"{name} tasks"] = len(times)
             row[f"{name}: longest / median"] = max(times) / median(times)
         yield row
@@ -118,7 +121,8 @@ def growth(bench: Bench) -> Rows:
     half_shop = bench.pairs("shop-20m", "--scale", 0.5)
     layouts = [(quarter, 1), *((movies, n) for n in (1, 2, 4, 8)), (half_shop, 1), (shop, 1)]
     for path, blocks in [*layouts, (market, 1)]:
-        stages = bench.logged(partial(bench.ours, path, COSINE, f"engine.column_blocks={blocks}"))
+        layout = [f"engine.column_blocks={blocks}", "engine.memory=1536m"]
+        stages = bench.logged(partial(bench.ours, path, COSINE, *layout))
         manifest = bench.manifest()
         sizes = {name.title(): manifest["input"][name] for name in ("rows", "users", "items")}
         yield {

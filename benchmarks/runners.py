@@ -28,7 +28,7 @@ def relative(measure: str, run: Run, against: str, base: Run) -> dict[str, Any]:
 
 class Stage(NamedTuple):
     name: str
-    seconds: list[float]  # of each task
+    seconds: dict[int, float]  # by task
     shuffled: list[int]
 
 
@@ -106,9 +106,9 @@ class Bench:
         for event in map(json.loads, next(folder.glob("local-*")).read_text().splitlines()):
             if event["Event"] == "SparkListenerStageSubmitted":
                 name = event["Properties"].get("spark.job.description", "")
-                stages[event["Stage Info"]["Stage ID"]] = Stage(name, [], [])
+                stages[event["Stage Info"]["Stage ID"]] = Stage(name, {}, [])
             elif event["Event"] == "SparkListenerTaskEnd":
                 stage, metrics = stages[event["Stage ID"]], event["Task Metrics"]
-                stage.seconds.append(metrics["Executor Run Time"] / 1000)
+                stage.seconds[event["Task Info"]["Index"]] = metrics["Executor Run Time"] / 1000
                 stage.shuffled.append(metrics["Shuffle Write Metrics"]["Shuffle Bytes Written"])
         return list(stages.values())

@@ -46,7 +46,7 @@ def publish(results: dict[str, list[dict[str, Any]]]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", help=f"of {', '.join(CASES)}; all by default")
-    parser.add_argument("--folder", type=Path, required=True, help="for 3 GiB of tables")
+    parser.add_argument("--folder", type=Path, required=True, help="for 4 GiB of tables")
     parser.add_argument("--public", type=Path, default=HERE.parent.parent / "shared/data")
     parser.add_argument("--peer-python", default=sys.executable, help="has RePlay and Surprise")
     parser.add_argument("--repeats", type=int, default=3)

@@ -20,6 +20,7 @@ import numpy as np
 import pyarrow as pa
 from pyspark import StorageLevel, TaskContext
 from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
 from pyspark.sql.types import BinaryType, LongType, StructField, StructType
 
 from recsys_spark.spark.context import collected
@@ -187,7 +188,7 @@ def join_tiles(
         f"({side},{route}L,{tile},{slots(count)[tile]})" for side, route, tile in pairs
     )
     spark = sides[0].table.frame.sparkSession
-    plan = spark.sql(f"select * from values {listed} as plan(side, route, tile, slot)")
+    plan = spark.sql(f"select * from values {listed} as plan(of_side, of_route, tile, slot)")
     records = reduce(
         DataFrame.union,
         [
@@ -197,7 +198,9 @@ def join_tiles(
             for side, (table, routes) in enumerate(sides)
         ],
     )
-    tiles = records.join(plan.hint("broadcast"), ["side", "route"]).repartition(count, "slot")
+    # With `=`, Spark would hash this tiny plan into a page of up to 64 MiB for every join.
+    wanted = F.expr("side between of_side and of_side and route between of_route and of_route")
+    tiles = records.join(plan.hint("broadcast"), wanted).repartition(count, "slot")
     kinds = [side.table.kind for side in sides]
 
     def task(batches: Iterator[pa.RecordBatch]) -> Iterator[Any]:
