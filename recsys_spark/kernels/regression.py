@@ -8,7 +8,7 @@ from threadpoolctl import threadpool_limits
 from recsys_spark.kernels.jit import Array
 from recsys_spark.kernels.sparse import Rows, index_type, offsets
 
-CELLS_AT_ONCE = 1 << 22
+CELLS_AT_ONCE = 1 << 20  # each step becomes one record, which must suit a small Java heap
 # Of the diagonal. With less, float32 cannot invert the products of two items with the same users.
 LEAST_RIDGE = 1e-4
 
