@@ -92,6 +92,15 @@ def test_lists_do_not_depend_on_blocks_or_batches(spark, frame, usual):
         assert everything(COSINE.fit(frame, engine=engine), frame, reasons=2) == usual
 
 
+def test_long_lists_of_a_split_model_are_shared_among_more_tasks(frame):
+    engine = {"memory": "48k", "user_blocks": 3, "column_blocks": 1, "model_splits": 2}
+    whole, split = (
+        COSINE.fit(frame, engine=own).recommend(frame, 30, reasons=2) for own in ({}, engine)
+    )
+    assert split.rdd.getNumPartitions() > 3
+    assert sorted(split.collect()) == sorted(whole.collect())
+
+
 def test_merged_lists_are_cut_into_records_of_bounded_size(monkeypatch):
     monkeypatch.setattr("recsys_spark.blocks.windows.PART", 12)
     top, scores = TopK(2, 9, extras=1), np.arange(20.0)

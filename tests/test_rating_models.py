@@ -129,6 +129,16 @@ def test_one_enthusiast_does_not_lead_a_list(spark, recipe):
     assert lists(recipe().fit(frame).recommend(frame))["me"] == ["good", "obscure"]
 
 
+def test_scores_that_round_to_a_tie_keep_their_order_in_a_split_model(spark):
+    # float32 cannot tell apart the scores that are added to a user's level of four million.
+    frame = frame_of(spark, rows_of(RATINGS + RATED * 4e6))
+    whole, split = (
+        lists(BaselineKNN().fit(frame, engine={"model_splits": splits}).recommend(frame, 5))
+        for splits in (1, 2)
+    )
+    assert split == whole
+
+
 def test_work_past_a_limit_is_refused_with_the_way_out(frame):
     with pytest.raises(LimitError, match="Use baseline_knn"):
         UserKNN(max_cost=100).fit(frame)

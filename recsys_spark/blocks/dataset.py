@@ -56,18 +56,25 @@ class Dataset:
     def joined(
         self,
         other: Packed[Value],
-        work: Callable[[UserBlock, Inbox[Value]], Iterable[Any]],
+        work: Callable[[Iterable[tuple[UserBlock, Inbox[Value]]]], Iterable[Any]],
         step: Step[Any],
+        shares: int = 1,
     ) -> DataFrame:
-        """Run `work` on each block, with the records of `other` that have its number as key."""
+        """Run `work` once a task, on blocks paired with their records of `other`.
 
-        def task(_: int, blocks: Inbox[UserBlock], others: Inbox[Value]) -> Iterator[Any]:
-            shares = others.split()
-            for block in blocks:
-                yield from work(block, shares[block.number])
+        A record's key is its block's number × `shares` + its share. Each share has its own task.
+        """
 
-        routes = [[tile] for tile in range(self.blocks.partitions)]
-        return join_tiles([Side(self.blocks, routes), Side(other, routes)], task, step)
+        def task(_: int, blocks: Inbox[UserBlock], others: Inbox[Value]) -> Iterable[Any]:
+            by_block = others.split(lambda key: key // shares)
+            return work((block, by_block[block.number]) for block in blocks)
+
+        tiles = np.arange(self.blocks.partitions * shares)
+        sides = [
+            Side(self.blocks, tiles.reshape(-1, shares).tolist()),
+            Side(other, tiles[:, None].tolist()),
+        ]
+        return join_tiles(sides, task, step)
 
 
 def build_dataset(

@@ -10,15 +10,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 from pyspark.sql import DataFrame
-from pyspark.sql.types import (
-    ArrayType,
-    DataType,
-    FloatType,
-    IntegerType,
-    StringType,
-    StructField,
-    StructType,
-)
+from pyspark.sql.types import ArrayType, DataType, FloatType, IntegerType, StringType, StructType
 
 from recsys_spark.blocks.catalogue import Catalogue
 from recsys_spark.blocks.neighbours import Links, allowed_links
@@ -29,13 +21,10 @@ from recsys_spark.data.ids import arrow_type
 from recsys_spark.kernels.jit import Array
 from recsys_spark.kernels.picking import strongest
 from recsys_spark.kernels.sparse import Rows, offsets
+from recsys_spark.spark.packed import struct
 from recsys_spark.spark.sink import Sink
 
 SOURCES = pa.array(["popular", "model"])
-
-
-def _struct(**kinds: DataType) -> StructType:
-    return StructType([StructField(name, kind) for name, kind in kinds.items()])
 
 
 @dataclass(frozen=True)
@@ -53,11 +42,11 @@ class ListWriter:
         entry = {"item": self.item_type, "rank": IntegerType(), "score": FloatType()}
         entry["source"] = StringType()
         if self.reasons:
-            reason = _struct(item=self.item_type, contribution=FloatType(), share=FloatType())
+            reason = struct(item=self.item_type, contribution=FloatType(), share=FloatType())
             entry["reasons"] = ArrayType(reason)
         if self.arrays:
-            return _struct(user=self.user_type, items=ArrayType(_struct(**entry)))
-        return _struct(user=self.user_type, **entry)
+            return struct(user=self.user_type, items=ArrayType(struct(**entry)))
+        return struct(user=self.user_type, **entry)
 
     def batch(self, block: UserBlock, ranked: Ranked) -> pa.RecordBatch:
         rows, is_model = ranked.rows, ranked.is_model
@@ -119,7 +108,7 @@ def similar_items(
     links: Links, catalogue: Catalogue, n: int, allowed: Array | None, sink: Sink
 ) -> DataFrame:
     ids, kind = catalogue.ids, catalogue.id_type
-    schema = _struct(item=kind, neighbour=kind, rank=IntegerType(), similarity=FloatType())
+    schema = struct(item=kind, neighbour=kind, rank=IntegerType(), similarity=FloatType())
 
     def batches(parts: Iterator[Lists]) -> Iterator[pa.RecordBatch]:
         for part in parts:
@@ -139,7 +128,7 @@ class PredictionWriter:
 
     @property
     def schema(self) -> StructType:
-        return _struct(user=self.user_type, item=self.item_type, prediction=FloatType())
+        return struct(user=self.user_type, item=self.item_type, prediction=FloatType())
 
     def batches(self, block: UserBlock, pairs: Rows, values: Array) -> Iterator[pa.RecordBatch]:
         if len(values):

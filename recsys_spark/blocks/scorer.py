@@ -93,7 +93,10 @@ class Ranked:
 
 
 class Scorer:
-    """Ranks some `candidates`. It numbers them in order, so ties fall as they would among all."""
+    """Ranks some `candidates`. It numbers them in order, so ties fall as they would among all.
+
+    It leaves out the formula's offset, whose rounding would make ties before lists are merged.
+    """
 
     def __init__(
         self,
@@ -141,7 +144,6 @@ class Scorer:
         formula, wanted, size = self.formula, self.wanted, len(self.candidates)
         histories = formula.history(block)
         barred = wanted.barred(block).renumbered(self.places, size)
-        offset = formula.offset(block) if formula.offset else None
         for users in wanted.user_slices(block):
             history = histories if len(users) == len(histories) else histories.take(users)
             seen = barred if len(users) == len(barred) else barred.take(users)
@@ -151,8 +153,6 @@ class Scorer:
             why = None
             if wanted.reasons:
                 why = reasons(history, self._by_candidate, rows, wanted.reasons, formula.damping)
-            if offset is not None:
-                rows = rows.with_values(rows.data + np.repeat(offset[users], rows.lengths))
             columns = rows.columns if size == self.width else self.candidates[rows.columns]
             yield Lists(users, Rows(rows.starts, columns, rows.values, self.width), why)
 

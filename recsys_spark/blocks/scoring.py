@@ -1,6 +1,7 @@
 """Bring a model and the user blocks together on Spark, and make every user's list."""
 
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from math import ceil
 from typing import Any
 
@@ -13,6 +14,7 @@ from recsys_spark.blocks.peers import Crowd, Peers
 from recsys_spark.blocks.scorer import Filler, Formula, Ranked, Scorer, Wanted
 from recsys_spark.blocks.user_block import UserBlock
 from recsys_spark.blocks.windows import Lists, TopK
+from recsys_spark.kernels.jit import Array
 from recsys_spark.kernels.picking import reason_cells
 from recsys_spark.spark.packed import Inbox, Keyed, Side, Step, join_tiles
 
@@ -34,12 +36,15 @@ def ranked(
     width, popularity = len(data.catalogue), data.catalogue.popularity
     candidates = np.arange(width) if wanted.allowed is None else np.flatnonzero(wanted.allowed)
 
+    def finished(blocks: Iterable[tuple[UserBlock, Iterable[Lists]]]) -> Iterator[Any]:
+        filler = Filler(popularity, wanted)
+        for block, found in blocks:
+            for lists in found if formula.offset is None else _raised(found, formula.offset(block)):
+                yield from finish(block, filler.filled(block, lists))
+
     def whole(model: list[Lists] | Crowd, blocks: Iterable[UserBlock]) -> Iterator[Any]:
         scorer = Scorer(formula, wanted, candidates, width, model)
-        filler = Filler(popularity, wanted)
-        for block in blocks:
-            for lists in scorer.lists(block):
-                yield from finish(block, filler.filled(block, lists))
+        return finished((block, scorer.lists(block)) for block in blocks)
 
     if links is None:
         return data.blocks.stream(lambda blocks: whole([], blocks), step)
@@ -57,6 +62,9 @@ def ranked(
         return join_tiles(sides, lambda _, blocks, parts: whole(list(parts), blocks), step)
 
     top = TopK(min(wanted.top_n, width), width, reason_cells(wanted.reasons))
+    # Long lists outweigh their users' rows, so several tasks may have to share a block's lists.
+    partitions = data.blocks.partitions
+    shares = int(data.counts["users"] * top.list_bytes / (partitions * 0.5 * resources.budget)) + 1
 
     def cut(part: Lists) -> Iterator[Keyed]:
         for split in range(splits):
@@ -66,16 +74,20 @@ def ranked(
     def partial(task: int, blocks: Inbox[UserBlock], parts: Inbox[Lists]) -> Iterator[Any]:
         own = candidates[candidates % splits == task % splits]
         scorer = Scorer(formula, wanted, own, width, list(parts))
-        return (top.partial(b.number, lists) for b in blocks for lists in scorer.lists(b))
-
-    def finished(block: UserBlock, found: Inbox[Lists]) -> Iterator[Any]:
-        filler = Filler(popularity, wanted)
-        for lists in found:
-            yield from finish(block, filler.filled(block, lists))
+        for block in blocks:
+            for lists in scorer.lists(block):
+                share = lists.owners * shares // len(block.users)
+                yield top.partial(block.number * shares + share, lists)
 
     sides = [users, Side(links.parts.map(cut, Lists), tasks.T.tolist())]
-    merged = top.merged(join_tiles(sides, partial, top.step), data.blocks.partitions)
-    return data.joined(merged, finished, step)
+    merged = top.merged(join_tiles(sides, partial, top.step), partitions * shares)
+    return data.joined(merged, finished, step, shares)
+
+
+def _raised(found: Iterable[Lists], offsets: Array) -> Iterator[Lists]:
+    for lists in found:
+        scores = lists.rows.data + np.repeat(offsets[lists.owners], lists.rows.lengths)
+        yield replace(lists, rows=lists.rows.with_values(scores))
 
 
 def _user_groups(data: Dataset, splits: int) -> int:

@@ -14,12 +14,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
-from pyspark.sql.types import ArrayType, DoubleType, LongType, StructField, StructType
+from pyspark.sql.types import ArrayType, DoubleType, LongType
 
 from recsys_spark.kernels.jit import Array
 from recsys_spark.kernels.sparse import Rows, index_type, offsets
 from recsys_spark.kernels.topk import from_keys, to_keys
-from recsys_spark.spark.packed import PART, Keyed, Packed, Step
+from recsys_spark.spark.packed import PART, Keyed, Packed, Step, struct
 from recsys_spark.spark.placement import slot_of
 
 
@@ -47,10 +47,13 @@ class TopK:
 
     @property
     def step(self) -> Step[Any]:
-        kinds = zip(self._fields, [LongType(), *[DoubleType()] * self.extras], strict=True)
-        entry = StructType([StructField(*field) for field in kinds]) if self.extras else LongType()
-        columns = {"key": LongType(), "owner": LongType(), "entries": ArrayType(entry)}
-        return Step(schema=StructType([StructField(*column) for column in columns.items()]))
+        extras = dict.fromkeys(self._fields[1:], DoubleType())
+        entry = struct(order=LongType(), **extras) if extras else LongType()
+        return Step(schema=struct(key=LongType(), owner=LongType(), entries=ArrayType(entry)))
+
+    @property
+    def list_bytes(self) -> int:
+        return 8 * self.k * (1 + self.extras)
 
     def partial(self, key: int | Array, lists: Lists) -> pa.RecordBatch:
         rows = lists.rows

@@ -10,10 +10,11 @@ import pyarrow as pa
 from pyspark.errors import AnalysisException
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
-from pyspark.sql.types import DataType, StringType, StructField, StructType
+from pyspark.sql.types import DataType, StringType
 
 from recsys_spark.data.delimited import by_file
 from recsys_spark.errors import InputError, SettingsError
+from recsys_spark.spark.packed import struct
 
 Decoded = Iterator[tuple[str | None, pa.Table]]
 
@@ -56,9 +57,7 @@ class Scan:
                 cells = [*[pa.nulls(1, pa.string())] * (width + 1), pa.array([str(error)])]
                 yield pa.record_batch(cells, names=names)
 
-        return self.frame.mapInArrow(
-            task, StructType([StructField(n, StringType()) for n in names])
-        )
+        return self.frame.mapInArrow(task, struct(**dict.fromkeys(names, StringType())))
 
 
 class Table(ABC):

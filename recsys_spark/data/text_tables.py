@@ -7,7 +7,7 @@ from functools import partial, reduce
 
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
-from pyspark.sql.types import StringType, StructField, StructType
+from pyspark.sql.types import StringType
 
 from recsys_spark.data.columns import listed, matching, simplified
 from recsys_spark.data.delimited import parse_lines
@@ -16,6 +16,7 @@ from recsys_spark.data.local import text_scan
 from recsys_spark.data.table import Scan, TextTable, quoted
 from recsys_spark.errors import InputError
 from recsys_spark.spark.files import PLAIN_TEXT, Entry, Files, local_path, unglobbed
+from recsys_spark.spark.packed import struct
 
 HEAD = 16 << 10
 LONGEST_HEAD = 16 << 20
@@ -145,7 +146,7 @@ class JsonTable(TextTable):
                     f"{self.name}: JSON Lines must be UTF-8. Save it in that encoding."
                 )
             options["encoding"] = self.encoding
-        schema = StructType([StructField(name, StringType()) for name in fields])
+        schema = struct(**dict.fromkeys(fields, StringType()))
         frame = self.spark.read.schema(schema).options(**options).json(self.paths)
         file = F.input_file_name() if careful else F.lit(None).cast("string")
         complaint = F.concat(

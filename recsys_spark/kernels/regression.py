@@ -8,7 +8,6 @@ from threadpoolctl import threadpool_limits
 from recsys_spark.kernels.jit import Array
 from recsys_spark.kernels.sparse import Rows, index_type, offsets
 
-CELLS_AT_ONCE = 1 << 20  # each step becomes one record, which must suit a small Java heap
 # Of the diagonal. With less, float32 cannot invert the products of two items with the same users.
 LEAST_RIDGE = 1e-4
 
@@ -24,13 +23,14 @@ def invert(gram: Array, ridges: Array, threads: int) -> None:
             raise np.linalg.LinAlgError("The Gram matrix is singular. Raise the ridge.")
 
 
-def regression_weights(inverse: Array, k: int, noise: float) -> Iterator[tuple[Array, Rows]]:
-    """Some items at a time, with the weights that predict each from its k strongest others.
+def regression_weights(
+    inverse: Array, k: int, noise: float, step: int
+) -> Iterator[tuple[Array, Rows]]:
+    """`step` items at a time, with the weights that predict each from its k strongest others.
 
     The weakest `noise` share of an item's weights go, and the rest shrink by the largest of those.
     """
     size = len(inverse)
-    step = max(1, CELLS_AT_ONCE // size)
     for first in range(0, size, step):
         own = np.arange(first, min(size, first + step))
         rows, columns = inverse[first : first + step], inverse[:, first : first + step].T

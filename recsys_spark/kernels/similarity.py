@@ -61,7 +61,7 @@ class Tile:
         starts = np.zeros(len(targets) + 1, np.int64)
         columns = np.empty(len(targets) * k, np.uint32)
         similarities = np.empty(len(columns), np.float32)
-        _nearest(*self._arguments, targets, self._reach, k, starts, columns, similarities)
+        _nearest(self._workspace, targets, k, starts, columns, similarities)
         end = starts[-1]
         return Rows(starts, columns[:end].astype(index_type(width)), similarities[:end], width)
 
@@ -78,7 +78,7 @@ class Tile:
         entries, similarities = np.empty(room, np.uint32), np.empty(room, np.float32)
         pairs = (pair_targets.astype(np.int64), pair_offers.astype(np.int64))
         found = (lengths, entries, similarities)
-        _nearest_among(*self._arguments, *pairs, offers.starts, offers.columns, k, *found)
+        _nearest_among(self._workspace, *pairs, offers.starts, offers.columns, k, *found)
         starts = offsets(lengths)
         entries = entries[: starts[-1]]
         chosen = Rows(starts, offers.columns[entries], similarities[: starts[-1]], offers.width)
@@ -94,37 +94,42 @@ class Tile:
         return cells[:, : candidates.width]
 
     @cached_property
-    def _reach(self) -> Array:
-        """dot · reach bounds a PRODUCT similarity times the target's scale, without a division."""
-        reach = np.ones(padded(self.candidates.width), np.float32)
-        if self.measure.form == PRODUCT:
-            scales = self.candidate_squares**self.measure.neighbour_power
-            reach[: len(scales)] = 1.0001 / np.maximum(scales, SMALLEST)
-        return reach
-
-    @cached_property
-    def _arguments(self) -> tuple[Any, Any, Any, Any, Any, Array, Array, Array, Measure, Any, Any]:
-        """The leading arguments of `_nearest` and `_nearest_among`, which leave the sums at 0."""
+    def _workspace(self) -> _Workspace:
         targets, candidates, measure = self.targets, self.candidates, self.measure
         exact = len(targets) == 0 or targets.lengths.max() < EXACT_IN_FLOAT32
         dots = aligned_zeros(padded(candidates.width), np.float32 if exact else np.float64)
-        overlaps = np.zeros(len(dots) if measure.min_overlap > 1 else 0, np.float32)
-        powers = (measure.target_power, measure.neighbour_power)
-        if measure.form != PRODUCT:
-            powers = (1.0, 1.0)
-        return (
+        own_scales = self.target_squares.astype(np.float64)
+        scales = self.candidate_squares.astype(np.float64)
+        reach = np.ones(len(dots), np.float32)
+        if measure.form == PRODUCT:
+            own_scales **= measure.target_power
+            scales **= measure.neighbour_power
+            reach[: len(scales)] = 1.0001 / np.maximum(scales, SMALLEST)
+        return _Workspace(
             (targets.starts, targets.columns, targets.values),
-            candidates.starts,
-            candidates.columns,
-            candidates.values,
-            candidates.bitmaps,
-            self.target_squares.astype(np.float64) ** powers[0],
-            self.candidate_squares.astype(np.float64) ** powers[1],
+            (candidates.starts, candidates.columns, candidates.values, candidates.bitmaps),
+            own_scales,
+            scales,
+            reach,
             self.selves.astype(np.int64),
             measure,
             dots,
-            overlaps,
+            np.zeros(len(dots) if measure.min_overlap > 1 else 0, np.float32),
         )
+
+
+class _Workspace(NamedTuple):
+    """A tile as the kernels take it. They add into its sums, so it serves one thread."""
+
+    targets: tuple[Array, Array, Array | None]
+    candidates: tuple[Array, Array, Array | None, Bitmaps | None]
+    own_scales: Array
+    scales: Array
+    reach: Array  # dot · reach bounds a PRODUCT similarity times the target's scale
+    selves: Array
+    measure: Measure
+    dots: Array  # these two are 0 between calls
+    overlaps: Array
 
 
 @kernel
@@ -154,26 +159,20 @@ def _similarity(dot: Any, own: float, other: float, measure: Measure) -> Any:
 
 
 @kernel
-def _dot_row(
-    target: int,
-    targets: tuple[Array, Array, Array],
-    starts: Array,
-    columns: Array,
-    values: Array | None,
-    bitmaps: Bitmaps | None,
-    dots: Array,
-    overlaps: Array,
-    least_overlap: int,
-) -> int:
-    """Add one target's dot products to `dots`, and return the number of terms."""
-    target_starts, links, weights = targets
+def _dot_row(space: _Workspace, target: int) -> int:
+    """Add one target's dot products with all others to `dots`, and return the number of terms."""
+    target_starts, links, weights = space.targets
+    starts, columns, values, bitmaps = space.candidates
+    dots, overlaps = space.dots, space.overlaps
     first, last = target_starts[target], target_starts[target + 1]
     work = add_rows(dots, starts, columns, values, bitmaps, links, weights, first, last)
     if len(overlaps):
         add_rows(overlaps, starts, columns, None, bitmaps, links, None, first, last)
         for cell in range(len(overlaps)):
-            dots[cell] = dots[cell] if overlaps[cell] >= least_overlap else 0
+            dots[cell] = dots[cell] if overlaps[cell] >= space.measure.min_overlap else 0
             overlaps[cell] = 0
+    if space.selves[target] >= 0:
+        dots[space.selves[target]] = 0
     return work
 
 
@@ -195,34 +194,20 @@ def _products(
 
 @kernel
 def _nearest(
-    targets: tuple[Array, Array, Array],
-    starts: Array,
-    columns: Array,
-    values: Array | None,
-    bitmaps: Bitmaps | None,
-    own_scales: Array,
-    scales: Array,
-    selves: Array,
-    measure: Measure,
-    dots: Array,
-    overlaps: Array,
+    space: _Workspace,
     chosen: Array,
-    reach: Array,
     k: int,
     out_starts: Array,
     out_columns: Array,
     out_similarities: Array,
 ) -> None:
-    target_starts, links, _ = targets
+    target_starts, links, _ = space.targets
+    starts, columns, _, _ = space.candidates
+    dots, scales, reach, measure = space.dots, space.scales, space.reach, space.measure
     keys = new_buffer(k)
     full = len(keys) - STRIDE
     for row, target in enumerate(chosen):
-        work = _dot_row(
-            target, targets, starts, columns, values, bitmaps, dots, overlaps, measure.min_overlap
-        )
-        if selves[target] >= 0:
-            dots[selves[target]] = 0
-        own = own_scales[target]
+        work, own = _dot_row(space, target), space.own_scales[target]
         bar = np.float32(own if measure.form == PRODUCT else 0)
         count, least, cutoff = 0, SMALLEST, SMALLEST
         if work * 8 >= len(dots):
@@ -257,17 +242,7 @@ def _nearest(
 
 @kernel
 def _nearest_among(
-    targets: tuple[Array, Array, Array],
-    starts: Array,
-    columns: Array,
-    values: Array | None,
-    bitmaps: Bitmaps | None,
-    own_scales: Array,
-    scales: Array,
-    selves: Array,
-    measure: Measure,
-    dots: Array,
-    overlaps: Array,
+    space: _Workspace,
     pair_targets: Array,
     pair_offers: Array,
     offer_starts: Array,
@@ -277,26 +252,15 @@ def _nearest_among(
     out_entries: Array,
     out_similarities: Array,
 ) -> None:
+    dots, scales, measure = space.dots, space.scales, space.measure
     keys = new_buffer(k)
     current, at, own = -1, 0, 0.0
     for pair in range(len(pair_targets)):
         if pair_targets[pair] != current:
             current = pair_targets[pair]
             dots[:] = 0
-            _dot_row(
-                current,
-                targets,
-                starts,
-                columns,
-                values,
-                bitmaps,
-                dots,
-                overlaps,
-                measure.min_overlap,
-            )
-            if selves[current] >= 0:
-                dots[selves[current]] = 0
-            own = own_scales[current]
+            _dot_row(space, current)
+            own = space.own_scales[current]
         count, least = 0, np.float32(NOISE)
         for entry in span(offer_starts, pair_offers[pair]):
             column = offer_columns[entry]

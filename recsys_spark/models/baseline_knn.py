@@ -1,6 +1,6 @@
 """Biases, corrected by the user's ratings of similar items."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import Any, Literal
 
@@ -80,11 +80,12 @@ class BaselineKNN(RatingRecommender):
         how = self._comparison
         found = neighbour_terms(data, learned.matrix, how, rows, self.neighbours, self.damping)
 
-        def task(block: UserBlock, parts: Inbox[Terms]) -> Iterable[Any]:
-            pairs = pairs_of(block)
-            terms = np.zeros(len(pairs.columns))
-            for part in parts:
-                terms[part.places] = part.means
-            return finish(block, pairs, terms)
+        def task(blocks: Iterable[tuple[UserBlock, Inbox[Terms]]]) -> Iterator[Any]:
+            for block, parts in blocks:
+                pairs = pairs_of(block)
+                terms = np.zeros(len(pairs.columns))
+                for part in parts:
+                    terms[part.places] = part.means
+                yield from finish(block, pairs, terms)
 
         return data.joined(found, task, step)

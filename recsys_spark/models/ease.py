@@ -18,7 +18,7 @@ from recsys_spark.kernels.similarity import Measure
 from recsys_spark.models.learned import Learned
 from recsys_spark.models.recommender import Recommender, fitted_likings
 from recsys_spark.options import Share
-from recsys_spark.spark.packed import Keyed, Packed, Step
+from recsys_spark.spark.packed import PART, Keyed, Packed, Step
 from recsys_spark.spark.placement import placed
 
 # The float32 matrix, and on Spark 3.5 its pieces too, which may arrive all at once.
@@ -104,7 +104,7 @@ class EASE(Recommender):
         relative = np.maximum(squares / typical, 1e-6)
         ridges = self.relative_ridge * typical * relative**self.ridge_power
         invert(cells, ridges if self.ridge is None else np.full(size, self.ridge), threads)
-        for own, rows in regression_weights(cells, k, self.noise):
+        for own, rows in regression_weights(cells, k, self.noise, max(1, PART // size)):
             rows = rows.scaled(relative[own] ** -self.popularity_power)
             yield Keyed(0, Lists(own, rows.renumbered(np.arange(size), width)))
 

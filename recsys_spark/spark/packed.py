@@ -21,7 +21,7 @@ import pyarrow as pa
 from pyspark import StorageLevel, TaskContext
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
-from pyspark.sql.types import BinaryType, LongType, StructField, StructType
+from pyspark.sql.types import BinaryType, DataType, LongType, StructField, StructType
 
 from recsys_spark.spark.context import collected
 from recsys_spark.spark.packing import pack, unpack
@@ -30,13 +30,12 @@ from recsys_spark.spark.placement import placed, slots
 Record = TypeVar("Record")
 Other = TypeVar("Other")
 
-SCHEMA = StructType(
-    [
-        StructField("key", LongType()),
-        StructField("payload", BinaryType()),
-        StructField("note", BinaryType()),
-    ]
-)
+
+def struct(**kinds: DataType) -> StructType:
+    return StructType([StructField(name, kind) for name, kind in kinds.items()])
+
+
+SCHEMA = struct(key=LongType(), payload=BinaryType(), note=BinaryType())
 # Entries in one record, which the JVM and Parquet handle as a single value. With twice as many,
 # their copies can overflow a heap of 1 GiB, which is Spark's default.
 PART = 1 << 20

@@ -11,8 +11,8 @@ from recsys_spark.options import Options, Size, bytes_in
 
 MIB, GIB = 1 << 20, 1 << 30
 # More gains little, and on Spark 3.5 a task's input may come as one Arrow batch of under 2 GiB.
-# In scoring, the input is half of the budget at most.
-LARGEST_BUDGETS = (3 * GIB // 2, 3 * GIB)
+LARGEST_BUDGET = 3 * GIB // 2
+LARGEST_SCORING_BUDGET = 2 * LARGEST_BUDGET  # the input is half of it at most
 SMALLEST_BUDGET = 128 * MIB
 INTERPRETER = 200 * MIB
 
@@ -57,12 +57,12 @@ class Resources:
             cores = max(parallelism, asked)
             room = _python_memory(conf)
         share = room // max(1, executor_cores // task_cpus) - INTERPRETER
-        budgets = [min(most, max(SMALLEST_BUDGET, share)) for most in LARGEST_BUDGETS]
-        budget, scoring_budget = [bytes_in(settings.memory)] * 2 if settings.memory else budgets
+        share = max(SMALLEST_BUDGET, share)
+        forced = bytes_in(settings.memory) if settings.memory else None
         return Resources(
             settings.cores or max(1, cores // task_cpus),
-            budget,
-            scoring_budget,
+            forced or min(share, LARGEST_BUDGET),
+            forced or min(share, LARGEST_SCORING_BUDGET),
             executor_cores,
             settings,
         )

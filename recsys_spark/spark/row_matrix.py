@@ -7,12 +7,12 @@ import pyarrow as pa
 from pyspark.mllib.linalg import VectorUDT
 from pyspark.mllib.linalg.distributed import RowMatrix
 from pyspark.sql import DataFrame
-from pyspark.sql.types import StructField, StructType
 
 from recsys_spark.kernels.jit import Array
 from recsys_spark.kernels.sparse import Rows
+from recsys_spark.spark.packed import struct
 
-VECTORS = StructType([StructField("vector", VectorUDT())])
+VECTORS = struct(vector=VectorUDT())
 # Up to here one Gram matrix on the driver beats a Spark job for each of ARPACK's products.
 SOLVED_WHOLE = 1000
 
