@@ -58,8 +58,10 @@ def scale(bench: Bench) -> Rows:
 def spark_libraries(bench: Bench) -> Rows:
     path, measure = bench.pairs("movies-1m"), "Spark started, movies-1m"
     ours = bench.script("in_session.py", "recommend", path).parts["work"]
-    replay = bench.script("other_peers.py", "replay", path, python=bench.peer_python)
-    yield versus(measure, "RePlay ItemKNN, fit only", ours, replay.parts["work"])
+    paths = (path, bench.fresh("peer"))
+    replay = bench.script("other_peers.py", "replay", *paths, python=bench.peer_python)
+    yield versus(measure, "RePlay ItemKNN", ours, replay.parts["work"])
+    yield versus(measure, "RePlay ItemKNN, its fit alone", ours, replay.parts["fit"])
     mllib = bench.script("other_peers.py", "column_similarities", path)
     yield versus(measure, "MLlib columnSimilarities", ours, mllib.parts["work"])
 

@@ -1,6 +1,7 @@
 """Peers that need no part of this project, so that they can run in an environment of their own.
 
-other_peers.py replay|column_similarities TABLE
+other_peers.py replay TABLE OUTPUT
+other_peers.py column_similarities TABLE
 other_peers.py surprise TRAINING TEST
 other_peers.py bare_spark FILE OUTPUT
 """
@@ -21,8 +22,7 @@ def session() -> Any:
     return SparkSession.builder.master("local[*]").config(map=conf).getOrCreate()
 
 
-def replay(clock: Clock, path: str) -> None:
-    """Fitting alone, which flatters it."""
+def replay(clock: Clock, path: str, output: str) -> None:
     from replay.data import Dataset, FeatureHint, FeatureInfo, FeatureSchema, FeatureType
     from replay.models import ItemKNN
 
@@ -35,10 +35,14 @@ def replay(clock: Clock, path: str) -> None:
     rows = session().read.parquet(path)
     rows = rows.selectExpr("int(user) user_id", "int(item) item_id", "1D rating").cache()
     rows.count()
+    data, model = Dataset(schema, rows, check_consistency=False), ItemKNN(num_neighbours=100)
     with clock("work"):
-        model = ItemKNN(num_neighbours=100)
-        model.fit(Dataset(schema, rows, check_consistency=False))
-        model.similarity.count()
+        with clock("fit"):
+            model.fit(data)
+            model.similarity.count()
+        model.predict(data, k=10, recs_file_path=f"{output}/recommendations")
+        nearest = model.get_nearest_items(rows.select("item_id").distinct(), k=20)
+        nearest.write.parquet(f"{output}/similar_items")
 
 
 def column_similarities(clock: Clock, path: str) -> None:

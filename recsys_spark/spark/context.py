@@ -60,10 +60,11 @@ def on_executors(spark: SparkSession, work: Callable[[], Any]) -> list[Any]:
 
 def cluster_facts(spark: SparkSession) -> dict[str, str]:
     """Spark's settings that bear on sizing. A fixed list, so that no credential gets out."""
-    conf = spark.sparkContext.getConf()
+    conf = spark.sparkContext._conf  # getConf() copies every setting, with four JVM calls each
     keys = (
         "master app.id submit.deployMode driver.memory executor.memory executor.cores "
-        "executor.instances executor.memoryOverhead executor.pyspark.memory task.cpus"
+        "executor.instances executor.memoryOverhead executor.memoryOverheadFactor "
+        "executor.pyspark.memory task.cpus cores.max"
     )
     values = {f"spark.{key}": conf.get(f"spark.{key}") for key in keys.split()}
     return {key: value for key, value in values.items() if value is not None}

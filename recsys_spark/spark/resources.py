@@ -8,6 +8,7 @@ from pydantic import PositiveInt
 from pyspark.sql import SparkSession
 
 from recsys_spark.options import Options, Size, bytes_in
+from recsys_spark.spark.context import cluster_facts
 
 MIB, GIB = 1 << 20, 1 << 30
 # More gains little, and on Spark 3.5 a task's input may come as one Arrow batch of under 2 GiB.
@@ -37,9 +38,8 @@ class Resources:
 
     @staticmethod
     def of(spark: SparkSession, settings: EngineSettings) -> "Resources":
-        context = spark.sparkContext
-        conf = dict(context.getConf().getAll())
-        return Resources.from_conf(conf, context.defaultParallelism, settings)
+        parallelism = spark.sparkContext.defaultParallelism
+        return Resources.from_conf(cluster_facts(spark), parallelism, settings)
 
     @staticmethod
     def from_conf(conf: dict[str, str], parallelism: int, settings: EngineSettings) -> "Resources":
