@@ -33,14 +33,11 @@ PieceReader = Callable[[Path, int, int], Iterable[pa.Table]]
 class LocalParquetTable(FrameTable):
     def scans(self, columns: list[str], where: str | None, careful: bool) -> list[Scan]:
         kinds = [self.type_of(column) for column in columns]
-        paths = sorted(Path(unquote(urlsplit(uri).path)) for uri in self.source.inputFiles())
-        # A partition column is in the folders' names, and in no file.
-        partitions = {
-            part.split("=")[0] for path in paths[:1] for part in path.parts if "=" in part
-        }
-        plain = all(kind.typeName() in PLAIN_TYPES for kind in kinds)
-        if careful or where or not plain or partitions.intersection(columns):
+        if careful or where or any(kind.typeName() not in PLAIN_TYPES for kind in kinds):
             return super().scans(columns, where, careful)
+        paths = sorted(Path(unquote(urlsplit(uri).path)) for uri in self.source.inputFiles())
+        if any(f"/{column}=" in str(path) for path in paths for column in columns):
+            return super().scans(columns, where, careful)  # a partition column is in no file
         schema = pa.schema(zip(columns, map(arrow_type, kinds), strict=True))
         return [_scan(self.source.sparkSession, paths, partial(_parquet_piece, schema))]
 
